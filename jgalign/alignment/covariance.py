@@ -1,0 +1,59 @@
+"""The Gaussians' part of the paper's method: lines 11-21 of Algorithm 1, and equation 5."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jgalign.alignment.wasserstein import move
+from jgalign.embedding import Embedding
+from jgalign.ops.products import matmul
+from jgalign.ops.transport import sinkhorn
+
+
+def covariance_step(
+    rotation: Float[Array, "d d"],
+    source: Embedding,
+    target: Embedding,
+    plan: Float[Array, "b c"],
+    *,
+    rate: Float[Array, ""] | float = 50.0,
+    epsilon: Float[Array, ""] | float = 0.05,
+    steps: int = 2,
+) -> Float[Array, "d d"]:
+    """Move `rotation` toward the matching that the variances of two batches suggest.
+
+    `plan` P has matched the batches by their means. A second plan P' matches Σx to the matched
+    variances P Σy by their products, and `steps` projected steps follow on (rate / b) Xᵀ P' P Y.
+
+    >>> batch = Embedding(jnp.eye(2), jnp.array([[2.0, 0.1], [0.1, 2.0]]))
+    >>> bool(jnp.allclose(covariance_step(jnp.eye(2), batch, batch, jnp.eye(2)), jnp.eye(2), atol=1e-4))
+    True
+    """
+    source_variance, matched_variance = _matched_variances(source, target, plan)
+    second_plan = sinkhorn(matmul(-source_variance, matched_variance.T), epsilon).plan
+    matched = matmul(second_plan, matmul(plan, target.mean))
+    change = rate / len(plan) * matmul(source.mean.T, matched)
+    return jax.lax.fori_loop(0, steps, lambda _, rotation: move(rotation, change), rotation)
+
+
+def objective(
+    rotation: Float[Array, "d d"], source: Embedding, target: Embedding, plan: Float[Array, "n m"]
+) -> Float[Array, ""]:
+    """Equation 5: ||Mx R - P My||² + ||Σx - P Σy||². The second term needs variances on both sides.
+
+    >>> points = Embedding(jnp.eye(2))
+    >>> float(objective(jnp.eye(2), points, points, jnp.eye(2)[::-1]))
+    4.0
+    """
+    value = jnp.sum((matmul(source.mean, rotation) - matmul(plan, target.mean)) ** 2)
+    if source.variance is None or target.variance is None:
+        return value
+    source_variance, matched_variance = _matched_variances(source, target, plan)
+    return value + jnp.sum((source_variance - matched_variance) ** 2)
+
+
+def _matched_variances(source: Embedding, target: Embedding, plan: Array) -> tuple[Array, Array]:
+    if source.variance is None or target.variance is None:
+        raise ValueError("both sides need variances")
+    shape = source.mean.shape
+    return jnp.broadcast_to(source.variance, shape), jnp.broadcast_to(matmul(plan, target.variance), shape)

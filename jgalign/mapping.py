@@ -1,0 +1,90 @@
+"""The result of an alignment: how each side's raw vectors enter the shared space."""
+
+from typing import NamedTuple, overload
+
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+from jaxtyping import Array, Bool, Float
+
+from jgalign.embedding import Embedding, as_embedding
+from jgalign.ops.normalise import lengths, unit
+from jgalign.ops.products import matmul
+
+
+class SpaceMap(NamedTuple):
+    """One side's map: `unit(unit(x) - centre) @ matrix` if `on_sphere`, else `(x - centre) @ matrix`.
+
+    On the sphere, a zero vector has no direction and stays zero.
+    """
+
+    centre: Float[Array, " d"]
+    matrix: Float[Array, "d k"]
+    on_sphere: Bool[Array, ""]
+
+    def normalise(self, vectors: Float[Array, "... d"]) -> tuple[Float[Array, "... d"], Float[Array, "... 1"]]:
+        """The vectors as `matrix` expects them, and the factor by which each was scaled."""
+        if self.centre.ndim != 1:
+            raise ValueError("this mapping holds a batch of runs: call it under jax.vmap, or index one run out of it")
+        if vectors.shape[-1:] != self.centre.shape:
+            raise ValueError(f"the mapping takes vectors of dimension {len(self.centre)}, not of shape {vectors.shape}")
+        first = jnp.where(self.on_sphere, 1 / lengths(vectors), 1)
+        centred = vectors * first - self.centre
+        second = jnp.where(self.on_sphere, 1 / lengths(centred), 1)
+        blank = self.on_sphere & jnp.all(vectors == 0, axis=-1, keepdims=True)
+        return jnp.where(blank, 0, centred * second), first * second
+
+    @overload
+    def apply(self, value: Embedding) -> Embedding: ...  # type: ignore[overload-overlap]
+    @overload
+    def apply(self, value: ArrayLike) -> Array: ...
+    def apply(self, value: Embedding | ArrayLike) -> Embedding | Array:
+        """Raw vectors, or an `Embedding`, in the shared space.
+
+        A Gaussian goes through the affine map that its mean does, so with s the factor from
+        `normalise` and M the matrix, its variances become the diagonal of s² MᵀΣM.
+        """
+        if not isinstance(value, Embedding):
+            vectors = jnp.asarray(value)
+            return matmul(self.normalise(vectors.astype(jnp.result_type(vectors, self.matrix)))[0], self.matrix)
+        mean, variance = as_embedding(value)
+        normalised, scale = self.normalise(mean)
+        if variance is not None:
+            variance = scale**2 * matmul(jnp.broadcast_to(variance, mean.shape), self.matrix**2)
+            # Axes that only the other side has get no variance from the product.
+            variance = jnp.maximum(variance, jnp.finfo(variance.dtype).eps * variance.max(axis=1, keepdims=True))
+        return Embedding(matmul(normalised, self.matrix), variance)
+
+
+class Mapping(NamedTuple):
+    """Both sides' maps into one space, where a word and its translation are neighbours."""
+
+    source: SpaceMap
+    target: SpaceMap
+
+    @overload
+    def map_source(self, value: Embedding) -> Embedding: ...  # type: ignore[overload-overlap]
+    @overload
+    def map_source(self, value: ArrayLike) -> Array: ...
+    def map_source(self, value: Embedding | ArrayLike) -> Embedding | Array:
+        """Raw source vectors, or a source `Embedding`, in the shared space."""
+        return self.source.apply(value)
+
+    @overload
+    def map_target(self, value: Embedding) -> Embedding: ...  # type: ignore[overload-overlap]
+    @overload
+    def map_target(self, value: ArrayLike) -> Array: ...
+    def map_target(self, value: Embedding | ArrayLike) -> Embedding | Array:
+        """Raw target vectors, or a target `Embedding`, in the shared space."""
+        return self.target.apply(value)
+
+
+def sphere_map(vectors: Float[Array, "n d"], dimension: int | None = None) -> SpaceMap:
+    """The map that makes `vectors` unit, centred and unit again, padded with zeros to `dimension`.
+
+    >>> x = jnp.array([[3.0, 4.0], [-3.0, 4.0]])
+    >>> sphere_map(x).apply(x).round(4).tolist()
+    [[1.0, 0.0], [-1.0, 0.0]]
+    """
+    present = jnp.maximum(jnp.any(vectors != 0, axis=1).sum(dtype=vectors.dtype), 1)
+    matrix = jnp.eye(vectors.shape[1], dimension, dtype=vectors.dtype)
+    return SpaceMap(unit(vectors).sum(0) / present, matrix, jnp.array(True))

@@ -1,0 +1,155 @@
+"""Entropic transport plans, by over-relaxed and stabilised scaling."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from jgalign.ops.products import matmul
+
+# Each update overshoots by this share, which cuts the iterations by almost three. Up to 0.7, and
+# with the overshoot taken of a log-step clipped to 1, every update still raises the dual objective.
+OVERSHOOT = 0.55
+# Scalings are folded into the kernel when their logarithm passes this. Entries of the kernel that
+# underflow float32, below exp(-87), then stand for less than exp(-37) of mass.
+MAX_LOG_SCALING = 25.0
+# Stands in for a sum that has underflowed; its scaling is then out of range, and is folded in.
+MIN_SUM = 1e-20
+
+
+class Transport(NamedTuple):
+    """A transport plan in factored form, and how well it meets its marginals.
+
+    Attributes:
+        row_scaling: The plan is diag(row_scaling) kernel diag(column_scaling).
+        kernel: See `row_scaling`.
+        column_scaling: See `row_scaling`.
+        potential: The columns' dual potential, in the cost's units. It is the next call's `warm_start`.
+        error: The Euclidean norm of what all row and column sums miss by.
+        iterations: How many updates of both sides were made.
+        converged: Whether `error` is within the tolerance.
+    """
+
+    row_scaling: Float[Array, " n"]
+    kernel: Float[Array, "n m"]
+    column_scaling: Float[Array, " m"]
+    potential: Float[Array, " m"]
+    error: Float[Array, ""]
+    iterations: Int[Array, ""]
+    converged: Bool[Array, ""]
+
+    @property
+    def plan(self) -> Float[Array, "n m"]:
+        """Rows sum to 1 and columns to n/m, counting only rows and columns that are not masked."""
+        return self.row_scaling[..., None] * self.kernel * self.column_scaling[..., None, :]
+
+    def match(self, target: Float[Array, "m d"]) -> Float[Array, "n d"]:
+        """`plan @ target`, without forming the plan: what each row is matched to, on average."""
+        return self.row_scaling[:, None] * matmul(self.kernel, self.column_scaling[:, None] * target)
+
+    def match_back(self, source: Float[Array, "n d"]) -> Float[Array, "m d"]:
+        """`plan.T @ source`, without forming the plan."""
+        return self.column_scaling[:, None] * matmul(source.T * self.row_scaling, self.kernel).T
+
+
+class _Scaling(NamedTuple):
+    log_rows: Array
+    log_columns: Array
+    column_sums: Array
+    error: Array
+    iterations: Array
+
+
+def marginals(
+    cost: Float[Array, "n m"], source_mask: Bool[Array, " n"] | None, target_mask: Bool[Array, " m"] | None
+) -> tuple[Float[Array, " n"], Float[Array, " m"]]:
+    """The mass of each row and column: 1 for a row, an equal share for a column, 0 where masked."""
+    if cost.ndim != 2:
+        raise ValueError(f"cost must be a matrix, but has shape {cost.shape}")
+    rows, columns = (
+        jnp.ones(size, cost.dtype) if mask is None else jnp.asarray(mask, cost.dtype)
+        for size, mask in zip(cost.shape, (source_mask, target_mask), strict=True)
+    )
+    return rows, columns * (rows.sum() / columns.sum())
+
+
+def sinkhorn(
+    cost: Float[Array, "n m"],
+    epsilon: Float[Array, ""] | float,
+    *,
+    source_mask: Bool[Array, " n"] | None = None,
+    target_mask: Bool[Array, " m"] | None = None,
+    warm_start: Float[Array, " m"] | None = None,
+    tolerance: Float[Array, ""] | float = 1e-3,
+    max_iterations: Int[Array, ""] | int = 1000,
+) -> Transport:
+    """The plan P that minimises <P, cost> - epsilon H(P), with a unit of mass in every row.
+
+    An iteration is two matrix-vector products. Large scalings are folded back into the kernel
+    (Schmitzer 2019), so no cost overflows. For gradients use `log_sinkhorn`.
+
+    Args:
+        cost: The cost of sending each row to each column.
+        epsilon: The weight of the entropy; smaller gives a sharper plan and needs more iterations.
+        source_mask: False for rows that are padding. Their costs may be anything, and their plan is 0.
+        target_mask: The same for columns.
+        warm_start: The `potential` of a similar problem.
+        tolerance: The `error` at which to stop.
+        max_iterations: When to stop regardless.
+
+    >>> transport = sinkhorn(jnp.array([[900.0, 0.0], [0.0, 900.0]]), 0.05)
+    >>> transport.plan.round(2).tolist(), bool(transport.converged)
+    ([[0.0, 1.0], [1.0, 0.0]], True)
+    """
+    rows, columns = marginals(cost, source_mask, target_mask)
+    dtype = rows.dtype
+    epsilon = jnp.asarray(epsilon, dtype)
+    if source_mask is not None or target_mask is not None:
+        cost = jnp.where((rows > 0)[:, None] & (columns > 0), cost, jnp.inf)
+
+    def unfinished(state: _Scaling) -> Array:
+        return (state.error > tolerance) & (state.iterations < max_iterations)
+
+    def in_range(state: _Scaling) -> Array:
+        return jnp.max(jnp.abs(jnp.concatenate([state.log_rows, state.log_columns]))) < MAX_LOG_SCALING
+
+    def row_minima(shifted: Array) -> Array:
+        return jnp.where(rows > 0, jnp.min(shifted, axis=1), 0)[:, None]
+
+    def solve(row_shift: Array, column_shift: Array, iterations: Array) -> tuple[Array, Array, _Scaling]:
+        kernel = jnp.exp((row_shift - cost + column_shift) * (1 / epsilon))
+
+        def update_rows(log_rows: Array, log_columns: Array, overshoot: float, iterations: Array) -> _Scaling:
+            scaling = jnp.exp(log_columns)
+            row_sums = matmul(kernel, scaling)
+            log_rows = _rescale(log_rows, rows, row_sums, overshoot)
+            column_sums = matmul(jnp.exp(log_rows), kernel)
+            missed = jnp.concatenate([jnp.exp(log_rows) * row_sums - rows, scaling * column_sums - columns])
+            return _Scaling(log_rows, log_columns, column_sums, jnp.sqrt(matmul(missed, missed)), iterations + 1)
+
+        def iterate(state: _Scaling) -> _Scaling:
+            log_columns = _rescale(state.log_columns, columns, state.column_sums, OVERSHOOT)
+            return update_rows(state.log_rows, log_columns, OVERSHOOT, state.iterations)
+
+        state = update_rows(jnp.zeros_like(rows), jnp.zeros_like(columns), 0, iterations)
+        state = jax.lax.while_loop(lambda state: unfinished(state) & in_range(state), iterate, state)
+        return kernel, column_shift + epsilon * state.log_columns, state
+
+    def fold(outer: tuple[Array, Array, _Scaling]) -> tuple[Array, Array, _Scaling]:
+        _, potential, state = outer
+        row_shift = row_minima(cost - potential)
+        # A column whose entries would all underflow is lifted at once, however far down it lies.
+        lowest = jnp.min(cost - row_shift, axis=0) - epsilon * MAX_LOG_SCALING / 2
+        return solve(row_shift, jnp.where(columns > 0, jnp.maximum(potential, lowest), 0), state.iterations)
+
+    potential = jnp.zeros_like(columns) if warm_start is None else jnp.where(columns > 0, warm_start, 0).astype(dtype)
+    first = solve(row_minima(cost if warm_start is None else cost - potential), potential, jnp.array(0, jnp.int32))
+    kernel, potential, state = jax.lax.while_loop(lambda outer: unfinished(outer[2]), fold, first)
+    scalings = jnp.exp(state.log_rows), jnp.exp(state.log_columns)
+    return Transport(scalings[0], kernel, scalings[1], potential, state.error, state.iterations, state.error <= tolerance)
+
+
+def _rescale(log_scaling: Array, mass: Array, sums: Array, overshoot: float) -> Array:
+    exact = jnp.log(jnp.where(mass > 0, mass / jnp.maximum(sums, MIN_SUM), 1))
+    return exact + overshoot * jnp.clip(exact - log_scaling, -1, 1)
