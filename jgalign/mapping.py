@@ -88,3 +88,10 @@ def sphere_map(vectors: Float[Array, "n d"], dimension: int | None = None) -> Sp
     present = jnp.maximum(jnp.any(vectors != 0, axis=1).sum(dtype=vectors.dtype), 1)
     matrix = jnp.eye(vectors.shape[1], dimension, dtype=vectors.dtype)
     return SpaceMap(unit(vectors).sum(0) / present, matrix, jnp.array(True))
+
+
+def centred_map(vectors: Float[Array, "n d"]) -> SpaceMap:
+    """The map that centres `vectors` and gives them a mean squared length of 1."""
+    centre = vectors.mean(0)
+    scale = len(vectors) ** 0.5 / lengths((vectors - centre).ravel())
+    return SpaceMap(centre, scale * jnp.eye(len(centre), dtype=vectors.dtype), jnp.array(False))

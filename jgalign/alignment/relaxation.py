@@ -2,7 +2,7 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from jgalign.ops.orthogonal import nearest_orthogonal
 from jgalign.ops.products import matmul
@@ -14,7 +14,7 @@ def relaxation_start(
     target: Float[Array, "m d"],
     *,
     epsilon: Float[Array, ""] | float = 0.05,
-    steps: int = 100,
+    steps: Int[Array, ""] | int = 100,
     extra_cost: Float[Array, "n m"] | None = None,
     tolerance: Float[Array, ""] | float = 1e-3,
     max_iterations: int = 1000,

@@ -15,6 +15,8 @@ BLOCK_SCORES = 4_000_000
 MIN_BLOCK_ROWS = 256
 # The neighbourhood size of Conneau et al. 2018.
 CSLS_NEIGHBOURS = 10
+# Up to this dimension a point's length says as much as its direction, and there are no hubs.
+MAX_FLAT_DIMENSION = 8
 
 
 class Neighbours(NamedTuple):
@@ -22,6 +24,11 @@ class Neighbours(NamedTuple):
 
     indices: Int[Array, "n k"]
     scores: Float[Array, "n k"]
+
+
+def is_flat(dimension: int) -> bool:
+    """Whether points of this dimension are compared by distance, and not by cosine or CSLS."""
+    return dimension <= MAX_FLAT_DIMENSION
 
 
 def top_products(
@@ -46,11 +53,11 @@ def top_products(
     groups = -(-size // depth)
     padding = depth * groups - size
     columns = jnp.pad(candidates, ((0, padding), (0, 0))).T
-    bias = jnp.zeros(size, queries.dtype) if bias is None else bias
-    bias = jnp.pad(bias, (0, padding), constant_values=-jnp.inf)
+    if padding or bias is not None:
+        bias = jnp.pad(jnp.zeros(size, queries.dtype) if bias is None else bias, (0, padding), constant_values=-jnp.inf)
 
     def search(block: Array) -> Neighbours:
-        scores = matmul(block, columns) + bias
+        scores = matmul(block, columns) if bias is None else matmul(block, columns) + bias
         _, best_groups = jax.lax.top_k(scores.reshape(-1, depth, groups).max(axis=1), k)
         members = (best_groups[:, None] + groups * jnp.arange(depth, dtype=jnp.int32)[:, None]).reshape(-1, k * depth)
         best, places = jax.lax.top_k(jnp.take_along_axis(scores, members, axis=1, mode="promise_in_bounds"), k)

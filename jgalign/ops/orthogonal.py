@@ -15,6 +15,8 @@ HEADROOM = 1.001
 MIN_FLOOR = 0.01
 # Random directions in which orthogonality is checked; that all miss a fault is vanishingly unlikely.
 PROBES = 8
+# Orthogonality is not worth checking until the smallest singular value is expected above this.
+NEARLY_DONE = 0.9999
 
 
 def nearest_orthogonal(matrix: Float[Array, "d d"], *, floor: Float[Array, ""] | float = 0.0) -> Float[Array, "d d"]:
@@ -63,8 +65,8 @@ def _polar(matrix: Array, floor: Array) -> Array:
 
     def next_turn(state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
         x, low, missed, turns = state
-        x, low = turn(x, matmul(x, x.T), jnp.maximum(low, jnp.sqrt(jnp.maximum(1 - missed, 0))))
-        return x, low, error(x), turns + 1
+        x, low = turn(x, matmul(x, x.T), low)
+        return x, low, jax.lax.cond(low > NEARLY_DONE, error, lambda _: missed, x), turns + 1
 
     # Zero is a fixed point of every turn; a generic nudge at rounding level leaves no singular value there.
     generic = np.random.default_rng(0).normal

@@ -1,0 +1,82 @@
+"""Settings. Sizes and modes are static; rates and weights are traced, so that a sweep is one `vmap`."""
+
+import dataclasses
+from typing import Any
+
+import jax
+from jaxtyping import Array, Float
+
+Scalar = Float[Array, ""] | float
+
+
+def static(default: Any) -> Any:
+    """A dataclass field that is part of the compiled program and not one of its arguments."""
+    return dataclasses.field(default=default, metadata={"static": True})
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Config:
+    """The default pipeline.
+
+    Attributes:
+        orthogonal: Map the raw source by a pure rotation and leave the target as it is.
+        max_starts: The search gives up after this many starts.
+        start_words: Words a side in a start.
+        search_words: Words a side in the self-learning that follows a start.
+        refine_words: Words a side in the final refinement.
+        refine_rounds: Rounds of the final refinement.
+        rate: The step size of a start's Wasserstein Procrustes steps.
+        epsilon: The entropy weight of a start's transport plans.
+        dispersion_weight: How much a start trusts that words of like dispersion match; 0 for not at all.
+    """
+
+    orthogonal: bool = static(False)
+    max_starts: int = static(12)
+    start_words: int = static(2000)
+    search_words: int = static(4000)
+    refine_words: int = static(10_000)
+    refine_rounds: int = static(2)
+    rate: Scalar = 500.0
+    epsilon: Scalar = 0.05
+    dispersion_weight: Scalar = 1.0
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PaperConfig:
+    """Algorithm 1 of Diallo and Fürnkranz, on the schedule of Grave, Joulin and Berthet (2019).
+
+    Attributes:
+        words: Words a side to train on.
+        start_words: Words a side in the convex start.
+        start_steps: Its Frank-Wolfe steps.
+        epochs: Each has twice the batch and a quarter of the steps of the one before.
+        batch_size: The first epoch's batch.
+        steps: The first epoch's steps.
+        covariance_steps: Nested steps on the variances, where both sides have them; 0 for none.
+        rate: The step size, which is divided by the batch size.
+        covariance_rate: The nested steps' size, as a share of `rate`.
+        epsilon: The entropy weight of every transport plan.
+        check: The search whose starts give the verdict. It does not change the map.
+    """
+
+    words: int = static(20_000)
+    start_words: int = static(2500)
+    start_steps: int = static(100)
+    epochs: int = static(5)
+    batch_size: int = static(500)
+    steps: int = static(5000)
+    covariance_steps: int = static(2)
+    rate: Scalar = 500.0
+    covariance_rate: Scalar = 0.1
+    epsilon: Scalar = 0.05
+    check: Config = Config()
+
+
+def check_sizes(config: Config | PaperConfig) -> None:
+    """Refuse static settings that leave nothing to compute."""
+    for field in dataclasses.fields(config):
+        value, least = getattr(config, field.name), 0 if field.name in ("epochs", "covariance_steps") else 1
+        if type(field.default) is int and not (isinstance(value, int) and value >= least):
+            raise ValueError(f"{field.name} must be an integer of at least {least}, but is {value!r}")

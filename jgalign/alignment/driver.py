@@ -1,0 +1,142 @@
+"""`align`: the stages of either preset in order, as one pure function or from a host loop."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+from jaxtyping import Array, PRNGKeyArray
+
+from jgalign.alignment import cloud, paper, refinement, search
+from jgalign.alignment.config import Config, PaperConfig, check_sizes
+from jgalign.alignment.supervision import as_dictionary
+from jgalign.alignment.verdict import Status
+from jgalign.embedding import Embedding, as_embedding
+from jgalign.mapping import Mapping
+
+# Called with a stage's name, how much of it is done and the most there can be.
+Progress = Callable[[str, int, int], None]
+REPORTS_AN_EPOCH = 10
+
+
+class Result(NamedTuple):
+    """The best mapping found, and whether to trust it: check `status.aligned`."""
+
+    mapping: Mapping
+    status: Status
+
+
+def align(
+    key: PRNGKeyArray,
+    source: Embedding | ArrayLike,
+    target: Embedding | ArrayLike,
+    config: Config | PaperConfig | None = None,
+    *,
+    dictionary: ArrayLike | None = None,
+) -> Result:
+    """Map two embedding spaces into one. This is pure, and works under `jit` and `vmap`.
+
+    Args:
+        key: A JAX random key.
+        source: Vectors, one row a word and the most frequent first if that is known, or an `Embedding`.
+        target: The same for the other side, of any size and dimension.
+        config: `Config` for the default pipeline, or `PaperConfig` for the paper's algorithm.
+        dictionary: Known (source row, target row) pairs, for the default pipeline. Pad with -1.
+
+    >>> x = jax.random.normal(jax.random.key(0), (200, 2))
+    >>> y = x[::-1] @ jnp.array([[0.6, 0.8], [-0.8, 0.6]])
+    >>> mapping, status = align(jax.random.key(1), x, y)
+    >>> status.verdict, bool(jnp.allclose(mapping.map_source(x), mapping.map_target(y)[::-1], atol=1e-3))
+    ('aligned', True)
+    """
+    return _compiled(key, *_checked(source, target, config, dictionary))
+
+
+def align_with_progress(
+    key: PRNGKeyArray,
+    source: Embedding | ArrayLike,
+    target: Embedding | ArrayLike,
+    config: Config | PaperConfig | None = None,
+    *,
+    dictionary: ArrayLike | None = None,
+    progress: Progress,
+) -> Result:
+    """`align` from a host loop that calls `progress(stage, done, total)`. It cannot be traced."""
+    return _run(key, *_checked(source, target, config, dictionary), progress)
+
+
+def _checked(
+    source: Embedding | ArrayLike,
+    target: Embedding | ArrayLike,
+    config: Config | PaperConfig | None,
+    dictionary: ArrayLike | None,
+) -> tuple[Embedding, Embedding, Config | PaperConfig, Array | None]:
+    config = Config() if config is None else config
+    check_sizes(config)
+    if dictionary is not None and isinstance(config, PaperConfig):
+        raise ValueError("the paper's algorithm takes no dictionary; use the default pipeline")
+    source, target = as_embedding(source, "source"), as_embedding(target, "target")
+    dtype = jnp.result_type(source.mean, target.mean)
+    source, target, config = jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), (source, target, config))
+    return source, target, config, None if dictionary is None else jnp.asarray(dictionary)
+
+
+def _run(
+    key: PRNGKeyArray,
+    source: Embedding,
+    target: Embedding,
+    config: Config | PaperConfig,
+    pairs: Array | None,
+    progress: Progress | None = None,
+) -> Result:
+    """Every stage is compiled by itself, so with `progress` this runs as plain Python between them."""
+    search_key, paper_key = jax.random.split(key)
+    settings = config.check if isinstance(config, PaperConfig) else config
+    dictionary = None if pairs is None else as_dictionary(pairs, len(source.mean), len(target.mean))
+    words = max(settings.start_words, settings.search_words, settings.refine_words)
+    problem = search.Problem(*cloud.prepare(source, target, words), dictionary)
+    state = search.init(search_key, problem, settings)
+    if isinstance(config, PaperConfig):
+        mapping = _run_paper(paper_key, source, target, config, progress)
+        state = search.add(state, search.adopt(mapping, problem), problem, settings)
+        state = _search(search_key, state, problem, settings, progress)
+    else:
+        state = _search(search_key, state, problem, settings, progress)
+        if progress:
+            progress("refinement", 0, 1)
+        mapping = refinement.refine(state, problem, settings)
+    return Result(mapping, search.conclude(state, mapping, problem, settings))
+
+
+_compiled = jax.jit(_run)
+
+
+def _search(
+    key: PRNGKeyArray, state: search.State, problem: search.Problem, config: Config, progress: Progress | None
+) -> search.State:
+    if progress is None:
+        return jax.lax.while_loop(search.unfinished, lambda state: search.step(key, state, problem, config), state)
+    while search.unfinished(state):
+        progress("search", int(state.evidence.starts), config.max_starts)
+        state = search.step(key, state, problem, config)
+    return state
+
+
+def _run_paper(
+    key: PRNGKeyArray, source: Embedding, target: Embedding, config: PaperConfig, progress: Progress | None
+) -> Mapping:
+    if progress:
+        progress("convex start", 0, 1)
+    problem = paper.prepare(source, target, config)
+    state, done = paper.init(problem, config), 0
+    for epoch, (batch_size, steps) in enumerate(paper.schedule(config), 1):
+        batch_size = min(batch_size, max(len(problem.source.mean), len(problem.target.mean)))
+        chunk = max(1, -(-steps // REPORTS_AN_EPOCH) if progress else steps)
+        for first in range(0, steps, chunk):
+            # Dispatch is asynchronous, so the next epoch compiles while this one ends.
+            before, state = state, paper.advance(key, state, done + min(first + chunk, steps), problem, config, batch_size)
+            if progress:
+                progress(f"epoch {epoch}", int(before.steps) - done, steps)
+        done += steps
+    return problem.mapping(state.rotation)

@@ -1,0 +1,100 @@
+"""Algorithm 1 of Diallo and Fürnkranz: the convex start, then epochs of growing batches."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from jgalign.alignment import wasserstein
+from jgalign.alignment.config import PaperConfig
+from jgalign.alignment.covariance import covariance_step
+from jgalign.alignment.relaxation import relaxation_start
+from jgalign.embedding import Embedding
+from jgalign.mapping import Mapping, sphere_map
+from jgalign.ops.products import matmul
+
+
+class Problem(NamedTuple):
+    """The words to train on, with normalised means of one dimension, and the maps that made them so."""
+
+    source: Embedding
+    target: Embedding
+    normalisation: Mapping
+
+    def mapping(self, rotation: Float[Array, "d d"]) -> Mapping:
+        """The normalisation, followed on the source side by `rotation`."""
+        source, target = self.normalisation
+        return Mapping(source._replace(matrix=matmul(source.matrix, rotation)), target)
+
+
+class State(NamedTuple):
+    """The rotation, and how many steps have been made over all epochs."""
+
+    rotation: Float[Array, "d d"]
+    steps: Int[Array, ""]
+
+
+def schedule(config: PaperConfig) -> list[tuple[int, int]]:
+    """Each epoch's batch size and number of steps.
+
+    >>> schedule(PaperConfig())
+    [(500, 5000), (1000, 1250), (2000, 312), (4000, 78), (8000, 19)]
+    """
+    return [(config.batch_size * 2**epoch, config.steps // 4**epoch) for epoch in range(config.epochs)]
+
+
+@jax.jit
+def prepare(source: Embedding, target: Embedding, config: PaperConfig) -> Problem:
+    """Normalise the first `config.words` means. Variances stay as they are, if both sides have them."""
+    dimension = max(source.mean.shape[1], target.mean.shape[1])
+    gaussian = source.variance is not None and target.variance is not None
+    sides, maps = [], []
+    for embedding in (source, target):
+        mean, variance = embedding.take(slice(config.words))
+        maps.append(sphere_map(mean, dimension))
+        padded = None
+        if gaussian and variance is not None:
+            padded = matmul(jnp.broadcast_to(variance, mean.shape), maps[-1].matrix)
+        sides.append(Embedding(maps[-1].apply(mean), padded))
+    return Problem(sides[0], sides[1], Mapping(*maps))
+
+
+@jax.jit
+def init(problem: Problem, config: PaperConfig) -> State:
+    """The state after the convex start."""
+    source, target = problem.source.mean[: config.start_words], problem.target.mean[: config.start_words]
+    rotation = relaxation_start(source, target, epsilon=config.epsilon, steps=config.start_steps)
+    return State(rotation, jnp.array(0, jnp.int32))
+
+
+def step(
+    key: PRNGKeyArray, state: State, problem: Problem, config: PaperConfig, batch_size: int
+) -> tuple[State, wasserstein.Info]:
+    """One step on the means and, for Gaussians, the nested steps on the variances."""
+    rows, columns = wasserstein.sample_batches(key, len(problem.source.mean), len(problem.target.mean), batch_size)
+    source, target = problem.source.take(rows), problem.target.take(columns)
+    optimiser = optax.sgd(config.rate)
+    (rotation, _), info, transport = wasserstein.update(
+        wasserstein.init(state.rotation, optimiser), source.mean, target.mean, optimiser, epsilon=config.epsilon
+    )
+    if source.variance is not None and config.covariance_steps:
+        rate = config.covariance_rate * config.rate
+        rotation = covariance_step(
+            rotation, source, target, transport.plan, rate=rate, epsilon=config.epsilon, steps=config.covariance_steps
+        )
+    return State(rotation, state.steps + 1), info
+
+
+@jax.jit(static_argnames="batch_size")
+def advance(
+    key: PRNGKeyArray, state: State, until: Int[Array, ""] | int, problem: Problem, config: PaperConfig, batch_size: int
+) -> State:
+    """Step until `state.steps` is `until`. Where a run is cut into calls does not change its result."""
+    return jax.lax.fori_loop(
+        state.steps,
+        until,
+        lambda index, state: step(jax.random.fold_in(key, index), state, problem, config, batch_size)[0],
+        state,
+    )
