@@ -16,7 +16,7 @@ class Embedding(NamedTuple):
     """
 
     mean: Float[Array, "n d"]
-    variance: Float[Array, "n #d"] | None = None
+    variance: Float[Array, " n #d"] | None = None
 
     def take(self, rows: Array | slice) -> "Embedding":
         """The embedding of some of the words."""

@@ -16,7 +16,7 @@ def rank_dispersion(count: int) -> Float[Array, " count"]:
     return jnp.log(jnp.arange(count) + float(RANK_OFFSET))
 
 
-def variance_dispersion(variance: Float[Array, "n #d"]) -> Float[Array, " n"]:
+def variance_dispersion(variance: Float[Array, " n #d"]) -> Float[Array, " n"]:
     """The standardised mean log-variance. Single coordinates do not compare: each space has its own axes."""
     return _standardised(jnp.log(variance).mean(axis=1))
 

@@ -95,7 +95,8 @@ def _run(
     settings = config.check if isinstance(config, PaperConfig) else config
     dictionary = None if pairs is None else as_dictionary(pairs, len(source.mean), len(target.mean))
     words = max(settings.start_words, settings.search_words, settings.refine_words)
-    problem = search.Problem(*cloud.prepare(source, target, words), dictionary)
+    source_cloud, target_cloud = cloud.prepare(source, target, words)
+    problem = search.Problem(source_cloud, target_cloud, dictionary)
     state = search.init(search_key, problem, settings)
     if isinstance(config, PaperConfig):
         mapping = _run_paper(paper_key, source, target, config, progress)
@@ -135,7 +136,10 @@ def _run_paper(
         chunk = max(1, -(-steps // REPORTS_AN_EPOCH) if progress else steps)
         for first in range(0, steps, chunk):
             # Dispatch is asynchronous, so the next epoch compiles while this one ends.
-            before, state = state, paper.advance(key, state, done + min(first + chunk, steps), problem, config, batch_size)
+            before, state = (
+                state,
+                paper.advance(key, state, done + min(first + chunk, steps), problem, config, batch_size),
+            )
             if progress:
                 progress(f"epoch {epoch}", int(before.steps) - done, steps)
         done += steps

@@ -42,7 +42,9 @@ def match(source: Float[Array, "n d"], target: Float[Array, "m d"]) -> Matching:
         scores = found.scores
         if not is_flat(source.shape[1]):
             scores = 2 * scores - scores.mean(axis=1, keepdims=True) - opposite.scores.mean(axis=1)[found.indices]
-        return jnp.take_along_axis(found.indices, scores.argmax(axis=1, keepdims=True), axis=1)[:, 0], scores.max(axis=1)
+        return jnp.take_along_axis(found.indices, scores.argmax(axis=1, keepdims=True), axis=1)[:, 0], scores.max(
+            axis=1
+        )
 
     (targets, forward_scores), (sources, backward_scores) = choose(forward, backward), choose(backward, forward)
     distance = -(forward.scores[:, 0].mean() + backward.scores[:, 0].mean())

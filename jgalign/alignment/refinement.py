@@ -72,7 +72,10 @@ def refine(state: search.State, problem: search.Problem, config: Config) -> Mapp
     sizes = source.embedding.mean.shape[1], target.embedding.mean.shape[1]
 
     def pairs(matching: Matching) -> tuple[Array, Array, Array]:
-        left, right = jnp.concatenate([rows, rows[matching.backward]]), jnp.concatenate([columns[matching.forward], columns])
+        left, right = (
+            jnp.concatenate([rows, rows[matching.backward]]),
+            jnp.concatenate([columns[matching.forward], columns]),
+        )
         weights = jnp.maximum(matching.scores - jnp.quantile(matching.scores, IGNORED_SHARE), 0) + 1e-6
         weights /= 2 * weights.mean()
         if dictionary is None:

@@ -52,9 +52,7 @@ def relaxation_start(
         cofactors = jnp.concatenate([right, plan_left * a**2 - matmul(right, core.T)], axis=1)
         cost = matmul(factors, cofactors.T)
         cost = cost if extra_cost is None else cost + extra_cost
-        transport = sinkhorn(
-            cost, epsilon, warm_start=potential, tolerance=tolerance, max_iterations=max_iterations
-        )
+        transport = sinkhorn(cost, epsilon, warm_start=potential, tolerance=tolerance, max_iterations=max_iterations)
         size = (2 / (2 + t)).astype(source.dtype)
         return (
             plan_right + size * (transport.match(right) - plan_right),

@@ -57,7 +57,9 @@ def init(key: PRNGKeyArray, problem: Problem, config: Config) -> State:
     slots, size, dtype = config.max_starts, source.frame.matrix.shape[1], source.frame.matrix.dtype
     zero = jnp.array(0, jnp.int32)
     right, tried = (
-        (zero, zero) if dictionary is None else supervision.held_out(key, source, target, dictionary, config.search_words)
+        (zero, zero)
+        if dictionary is None
+        else supervision.held_out(key, source, target, dictionary, config.search_words)
     )
     evidence = verdict.Evidence(
         starts=zero,

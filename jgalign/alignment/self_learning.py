@@ -49,7 +49,9 @@ def self_learn(
         rotation = nearest_orthogonal(cross + jnp.where(side == 0, anchors, 0))
         return rotation, (rotation, matching.distance)
 
-    _, (rotations, distances) = jax.lax.scan(improve, start, jnp.array([0] * ROUNDS + [1] * DECOY_ROUNDS))
+    history: tuple[Array, Array]
+    _, history = jax.lax.scan(improve, start, jnp.array([0] * ROUNDS + [1] * DECOY_ROUNDS))
+    rotations, distances = history
     real, chance = jnp.maximum(distances[ROUNDS - 1], MIN_DISTANCE), jnp.maximum(distances[-1], MIN_DISTANCE)
     covariance = matmul(target.T, target)
     dimension = jnp.trace(covariance) ** 2 / jnp.maximum(jnp.sum(covariance**2), MIN_DISTANCE)

@@ -21,6 +21,7 @@ from jgalign.alignment.cloud import (
 from jgalign.alignment.config import Config
 from jgalign.alignment.dispersion import dispersion_cost, profile, rank_dispersion, variance_dispersion
 from jgalign.alignment.relaxation import relaxation_start
+from jgalign.ops.neighbours import is_flat
 from jgalign.ops.orthogonal import nearest_orthogonal
 from jgalign.ops.products import matmul
 
@@ -45,7 +46,7 @@ class Recipe(NamedTuple):
     Attributes:
         order: Which guess at the most frequent words to take.
         hint: Which dispersion enters the transport cost.
-        components: How many principal components to keep.
+        components: How many principal components to keep, out of 64.
         whitening: 0 keeps their spread and 1 evens it out.
         seeded: Whether the dictionary gives the first rotation, in place of the convex relaxation.
     """
@@ -142,7 +143,9 @@ def _reduce(cloud: Cloud, recipe: Recipe, words: int) -> tuple[Array, Array, Arr
     squares, axes = principal_axes(points, MAX_COMPONENTS)
     # Whitening must not blow up an axis that holds nothing but rounding errors.
     squares = jnp.maximum(squares, 1e-3 * squares[0]) + jnp.finfo(squares.dtype).eps
-    scales = (squares / squares.mean()) ** (-recipe.whitening / 2) * (jnp.arange(len(squares)) < recipe.components)
+    # Starts that kept the same axes would repeat each other's mistakes, so in a small space each keeps its share.
+    kept = len(squares) if is_flat(len(squares)) else recipe.components * len(squares) / MAX_COMPONENTS
+    scales = (squares / squares.mean()) ** (-recipe.whitening / 2) * (jnp.arange(len(squares)) < kept)
     axes = axes * scales.astype(axes.dtype)
     hint = (recipe.hint == RANK) * rank_dispersion(len(rows)).astype(points.dtype)
     if variance is not None:

@@ -60,6 +60,8 @@ def held_out(
     candidates = target.points(target.head(jnp.array(FILE), words))
     rivals = closest(queries, candidates).indices[:, 0]
     right = dictionary.target[chosen]
-    nearer = jnp.sum((queries - target.points(right)) ** 2, axis=1) < jnp.sum((queries - candidates[rivals]) ** 2, axis=1)
+    nearer = jnp.sum((queries - target.points(right)) ** 2, axis=1) < jnp.sum(
+        (queries - candidates[rivals]) ** 2, axis=1
+    )
     present = tested[chosen] & jnp.any(queries != 0, axis=1) & jnp.any(target.points(right) != 0, axis=1)
     return jnp.sum(present & (nearer | (rivals == right)), dtype=jnp.int32), jnp.sum(present, dtype=jnp.int32)

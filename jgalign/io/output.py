@@ -51,3 +51,11 @@ def staged(folder: Path, names: Sequence[str]) -> Iterator[Path]:
             with contextlib.suppress(OSError):
                 path.rmdir()
         raise
+
+
+@contextlib.contextmanager
+def staged_file(path: Path, inputs: Iterable[Path], *, overwrite: bool) -> Iterator[Path]:
+    """A scratch file of the same name that becomes `path` once the block has ended well."""
+    check_replaceable([path], inputs, overwrite=overwrite)
+    with staged(path.parent, [path.name]) as folder:
+        yield folder / path.name

@@ -21,3 +21,12 @@ def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
                 raise InputError(path, "not UTF-8 text; unpack it or save it as UTF-8", number) from None
             if line:
                 yield number, line
+
+
+def is_number(text: str) -> bool:
+    """Whether a field reads as a number."""
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True

@@ -9,7 +9,7 @@ import numpy as np
 import orjson
 
 from jgalign.io.errors import InputError
-from jgalign.io.text import GAP, numbered_lines
+from jgalign.io.text import GAP, is_number, numbered_lines
 
 HEADER = re.compile(r"([0-9]{1,18})[ \t]+([0-9]{1,18})")
 # Rows parsed at a time; their text is all that is held beside the numbers.
@@ -26,12 +26,13 @@ def read_vec(path: Path) -> tuple[list[str], np.ndarray]:
         count, dimension = map(int, header.groups())
     else:
         fields = GAP.split(first[1].partition("\t")[2] or first[1].partition(" ")[2])
-        count, dimension = None, sum(1 for _ in itertools.takewhile(_is_number, reversed(fields)))
+        count, dimension = None, sum(1 for _ in itertools.takewhile(is_number, reversed(fields)))
         lines = itertools.chain([first], lines)
     if dimension == 0:
         raise InputError(path, f"expected a header, or a word and its numbers, but found {first[1][:40]!r}", first[0])
 
-    words, chunks = [], []
+    words: list[str] = []
+    chunks = []
     while chunk := list(itertools.islice(lines, CHUNK_ROWS)):
         tokens, rows = zip(*(_split(path, number, line, dimension) for number, line in chunk), strict=True)
         words.extend(tokens)
@@ -57,14 +58,6 @@ def unwritable(word: str) -> bool:
     return not word or word != word.strip(" ") or any(mark in word for mark in "\t\n\r")
 
 
-def _is_number(text: str) -> bool:
-    try:
-        float(text)
-    except ValueError:
-        return False
-    return True
-
-
 def _split(path: Path, number: int, line: str, dimension: int) -> tuple[str, str]:
     """A line's token, and its numbers with one space between them."""
     tabbed = "\t" in line
@@ -76,7 +69,7 @@ def _split(path: Path, number: int, line: str, dimension: int) -> tuple[str, str
     if extra == 0:
         return token.rstrip(" "), " ".join(fields)
     # A token may hold spaces, but one that ends in a number cannot be told from a row that is too long.
-    if extra < 0 or tabbed or _is_number(fields[extra - 1]):
+    if extra < 0 or tabbed or is_number(fields[extra - 1]):
         raise InputError(path, f"expected {dimension} numbers after the word, but found {len(fields)}", number)
     return " ".join([token, *fields[:extra]]), " ".join(fields[extra:])
 
@@ -87,7 +80,7 @@ def _parse(path: Path, numbers: Sequence[int], rows: Sequence[str]) -> np.ndarra
     except ValueError:
         if len(rows) > 1:
             return np.concatenate([_parse(path, [number], [row]) for number, row in zip(numbers, rows, strict=True)])
-        culprit = next((field for field in rows[0].split(" ") if not _is_number(field)), rows[0])
+        culprit = next((field for field in rows[0].split(" ") if not is_number(field)), rows[0])
         raise InputError(path, f"{culprit[:40]!r} is not a number", numbers[0]) from None
     finite = np.isfinite(vectors).all(axis=1)
     if not finite.all():

@@ -83,7 +83,9 @@ def _read_npz(path: Path) -> tuple[list[str], np.ndarray, np.ndarray | None]:
 
 def _numbers(path: Path, name: str, array: np.ndarray, words: list[str]) -> np.ndarray:
     if array.ndim != 2 or len(array) != len(words) or not array.shape[1] or array.dtype.kind not in "fiu":
-        raise InputError(path, f"'{name}' must be numbers, a row for each of {len(words)} words, not {_describe(array)}")
+        raise InputError(
+            path, f"'{name}' must be numbers, a row for each of {len(words)} words, not {_describe(array)}"
+        )
     with np.errstate(over="ignore"):
         array = array.astype(np.float32, copy=False)
     _require(path, np.isfinite(array), words, f"a number in '{name}' that is not finite in float32")

@@ -53,4 +53,12 @@ def log_sinkhorn(
     plan = jnp.exp(jnp.where((rows > 0)[:, None] & (columns > 0), exponent, -jnp.inf))
     missed = jax.lax.stop_gradient(jnp.concatenate([plan.sum(1) - rows, plan.sum(0) - columns]))
     error = jnp.linalg.norm(missed)
-    return Transport(jnp.ones_like(rows), plan, jnp.ones_like(columns), potential, error, jnp.asarray(output.n_iters, jnp.int32), error <= tolerance)
+    return Transport(
+        jnp.ones_like(rows),
+        plan,
+        jnp.ones_like(columns),
+        potential,
+        error,
+        jnp.asarray(output.n_iters, jnp.int32),
+        error <= tolerance,
+    )

@@ -1,6 +1,7 @@
 """Nearest-neighbour and CSLS retrieval, in blocks so that no full similarity matrix is held."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +19,8 @@ CSLS_NEIGHBOURS = 10
 # Up to this dimension a point's length says as much as its direction, and there are no hubs.
 MAX_FLAT_DIMENSION = 8
 
+Tree = TypeVar("Tree")
+
 
 class Neighbours(NamedTuple):
     """Each query's best candidates, best first. Where only masked ones are left, the score is -inf."""
@@ -29,6 +32,16 @@ class Neighbours(NamedTuple):
 def is_flat(dimension: int) -> bool:
     """Whether points of this dimension are compared by distance, and not by cosine or CSLS."""
     return dimension <= MAX_FLAT_DIMENSION
+
+
+def in_blocks(function: Callable[..., Tree], width: int, *arrays: Array) -> Tree:
+    """`function(*arrays)` a block of rows at a time, where it needs `width` scores for each row."""
+    count = len(arrays[0])
+    blocks = max(1, -(-count // max(MIN_BLOCK_ROWS, BLOCK_SCORES // width)))
+    rows = -(-count // blocks)
+    padded = [jnp.pad(array, ((0, blocks * rows - count), (0, 0))).reshape(blocks, rows, -1) for array in arrays]
+    results = jax.lax.map(lambda block: function(*block), padded)
+    return jax.tree.map(lambda result: result.reshape(blocks * rows, *result.shape[2:])[:count], results)
 
 
 def top_products(
@@ -45,7 +58,7 @@ def top_products(
     """
     if queries.ndim != 2 or queries.shape[1:] != candidates.shape[1:]:
         raise ValueError(f"expected rows of one dimension, but got shapes {queries.shape} and {candidates.shape}")
-    count, size = len(queries), len(candidates)
+    size = len(candidates)
     k = min(k, size)
     # Selection costs several times more a score than a maximum does. The k best scores lie in the k
     # groups with the best maxima, so only those are searched; this depth balances the two selections.
@@ -63,11 +76,7 @@ def top_products(
         best, places = jax.lax.top_k(jnp.take_along_axis(scores, members, axis=1, mode="promise_in_bounds"), k)
         return Neighbours(jnp.take_along_axis(members, places, axis=1, mode="promise_in_bounds"), best)
 
-    blocks = max(1, -(-count // max(MIN_BLOCK_ROWS, BLOCK_SCORES // size)))
-    rows = -(-count // blocks)
-    padded = jnp.pad(queries, ((0, blocks * rows - count), (0, 0)))
-    found = jax.lax.map(search, padded.reshape(blocks, rows, queries.shape[1]))
-    return Neighbours(found.indices.reshape(-1, k)[:count], found.scores.reshape(-1, k)[:count])
+    return in_blocks(search, size, queries)
 
 
 def nearest_neighbours(

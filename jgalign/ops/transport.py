@@ -147,7 +147,9 @@ def sinkhorn(
     first = solve(row_minima(cost if warm_start is None else cost - potential), potential, jnp.array(0, jnp.int32))
     kernel, potential, state = jax.lax.while_loop(lambda outer: unfinished(outer[2]), fold, first)
     scalings = jnp.exp(state.log_rows), jnp.exp(state.log_columns)
-    return Transport(scalings[0], kernel, scalings[1], potential, state.error, state.iterations, state.error <= tolerance)
+    return Transport(
+        scalings[0], kernel, scalings[1], potential, state.error, state.iterations, state.error <= tolerance
+    )
 
 
 def _rescale(log_scaling: Array, mass: Array, sums: Array, overshoot: float) -> Array:

@@ -1,0 +1,27 @@
+"""Whole processes, timed from start to exit."""
+
+import os
+import subprocess
+import sys
+import time
+from typing import NamedTuple
+
+JGALIGN = [sys.executable, "-m", "jgalign"]
+
+
+class Cost(NamedTuple):
+    seconds: float
+    gigabytes: float
+
+
+def measure(command, output=subprocess.DEVNULL):
+    """Run a command that must succeed, with no compilation cache and with BLAS free to pick its best kernels."""
+    unset = ("JAX_COMPILATION_CACHE_DIR", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+    environment = {name: value for name, value in os.environ.items() if name not in unset}
+    began = time.perf_counter()
+    process = subprocess.Popen(list(map(str, command)), stdout=output, env=environment)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        sys.exit(f"status {process.returncode} from {' '.join(process.args)}")
+    return Cost(time.perf_counter() - began, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9)

@@ -1,0 +1,42 @@
+"""Align word vectors from English and French novels with no dictionary, and print some translations."""
+
+import argparse
+import sys
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+
+import jgalign
+from jgalign.cli.common import DONE, NOT_ALIGNED, ProgressLine
+from jgalign.evaluation.retrieval import translate
+from jgalign.io.vectors import read_table
+
+DATA = Path(jgalign.__file__).parent / "data"
+WORDS = "house night mother door king horse money letter sea church happy black slowly speak three".split()
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """The demo takes no arguments."""
+
+
+def run(options: argparse.Namespace) -> int:
+    """Print the verdict and the three best translations of some common words."""
+    english, french = read_table(DATA / "novels.en.npz"), read_table(DATA / "novels.fr.npz")
+    print(
+        f"Aligning {len(english.words):,} English and {len(french.words):,} French words, with no dictionary.",
+        flush=True,
+    )
+    with ProgressLine(quiet=False) as progress:
+        mapping, status = jgalign.align_with_progress(
+            jax.random.key(0), english.vectors, french.vectors, progress=progress
+        )
+    if not status.aligned:
+        print(f"jgalign: {status.message}", file=sys.stderr)
+        return NOT_ALIGNED
+    print(status.message)
+    rows = jnp.array([english.words.index(word) for word in WORDS])
+    found = translate(mapping.map_source(english.vectors), mapping.map_target(french.vectors), rows, 3)
+    for word, indices in zip(WORDS, found.indices.tolist(), strict=True):
+        print(f"  {word:8} {', '.join(french.words[index] for index in indices)}")
+    return DONE

@@ -1,0 +1,55 @@
+"""Word translation accuracy against a lexicon."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from jgalign.evaluation.retrieval import Criterion, scorer
+from jgalign.ops.neighbours import in_blocks
+from jgalign.ops.products import matmul
+
+
+@jax.jit(static_argnames="criterion")
+def translation_ranks(
+    source: Float[Array, "v d"],
+    target: Float[Array, "m d"],
+    rows: Int[Array, " n"],
+    answers: Int[Array, "n a"],
+    criterion: Criterion = "csls",
+) -> Int[Array, " n"]:
+    """For each of the source's `rows`, the rank from 1 of its best-placed right answer among all targets.
+
+    `answers` lists each query's right target rows, padded with -1. Of equal scores the earlier row wins.
+
+    >>> translation_ranks(jnp.eye(3), jnp.eye(3), jnp.array([0, 1]), jnp.array([[2, 0], [2, -1]])).tolist()
+    [1, 3]
+    """
+    queries, candidates, _, bias = scorer(source, target, rows, criterion)
+
+    def rank(block: Array, right: Array) -> Array:
+        scores = matmul(block, candidates.T) + bias
+        right_scores = jnp.where(right >= 0, jnp.take_along_axis(scores, right, axis=1), -jnp.inf)
+        best = right_scores.max(axis=1, keepdims=True)
+        first = jnp.min(right, axis=1, keepdims=True, where=(right >= 0) & (right_scores == best), initial=len(target))
+        behind = (scores < best) | ((scores == best) & (jnp.arange(len(target)) >= first))
+        return 1 + jnp.sum(~behind, axis=1, dtype=jnp.int32)
+
+    return in_blocks(rank, len(target), queries, answers)
+
+
+def precision_at_k(ranks: Int[Array, " n"], k: int = 1, *, mask: Bool[Array, " n"] | None = None) -> Float[Array, ""]:
+    """The share of queries, among those where `mask` is true, with a right answer in the first `k`.
+
+    >>> float(precision_at_k(jnp.array([1, 3, 5, 6]), 5))
+    0.75
+    """
+    return jnp.mean(ranks <= k, where=mask)
+
+
+def mean_reciprocal_rank(ranks: Int[Array, " n"], *, mask: Bool[Array, " n"] | None = None) -> Float[Array, ""]:
+    """The mean of 1 / rank over the queries where `mask` is true.
+
+    >>> float(mean_reciprocal_rank(jnp.array([1, 2])))
+    0.75
+    """
+    return jnp.mean(1 / ranks, where=mask)
