@@ -74,9 +74,14 @@ class PaperConfig:
     check: Config = Config()
 
 
+_LEAST = {"epochs": 0, "covariance_steps": 0, "max_starts": 2}
+
+
 def check_sizes(config: Config | PaperConfig) -> None:
     """Refuse static settings that leave nothing to compute."""
     for field in dataclasses.fields(config):
-        value, least = getattr(config, field.name), 0 if field.name in ("epochs", "covariance_steps") else 1
+        value, least = getattr(config, field.name), _LEAST.get(field.name, 1)
         if type(field.default) is int and not (isinstance(value, int) and value >= least):
             raise ValueError(f"{field.name} must be an integer of at least {least}, but is {value!r}")
+    if isinstance(config, PaperConfig):
+        check_sizes(config.check)

@@ -17,7 +17,7 @@ from jgalign.mapping import Mapping
 
 # Called with a stage's name, how much of it is done and the most there can be.
 Progress = Callable[[str, int, int], None]
-REPORTS_AN_EPOCH = 10
+REPORTS_AN_EPOCH = 4
 
 
 class Result(NamedTuple):
@@ -92,25 +92,37 @@ def _run(
 ) -> Result:
     """Every stage is compiled by itself, so with `progress` this runs as plain Python between them."""
     search_key, paper_key = jax.random.split(key)
-    settings = config.check if isinstance(config, PaperConfig) else config
-    dictionary = None if pairs is None else as_dictionary(pairs, len(source.mean), len(target.mean))
-    words = max(settings.start_words, settings.search_words, settings.refine_words)
-    source_cloud, target_cloud = cloud.prepare(source, target, words)
-    problem = search.Problem(source_cloud, target_cloud, dictionary)
-    state = search.init(search_key, problem, settings)
     if isinstance(config, PaperConfig):
-        mapping = _run_paper(paper_key, source, target, config, progress)
-        state = search.add(state, search.adopt(mapping, problem), problem, settings)
-        state = _search(search_key, state, problem, settings, progress)
-    else:
-        state = _search(search_key, state, problem, settings, progress)
         if progress:
-            progress("refinement", 0, 1)
-        mapping = refinement.refine(state, problem, settings)
-    return Result(mapping, search.conclude(state, mapping, problem, settings))
+            progress("convex start", 0, 1)
+        # Dispatch is asynchronous: on a host, the search compiles while the convex start runs.
+        training = paper.prepare(source, target, config)
+        start = paper.init(training, config)
+        problem, state = _begin(search_key, source, target, config.check, None)
+        state = search.step(search_key, state, problem, config.check)
+        mapping = training.mapping(_epochs(paper_key, start, training, config, progress).rotation)
+        state = search.add(state, search.adopt(mapping, problem), problem, config.check)
+        state = _search(search_key, state, problem, config.check, progress)
+        return Result(mapping, search.conclude(state, mapping, problem, config.check))
+    problem, state = _begin(search_key, source, target, config, pairs)
+    state = _search(search_key, state, problem, config, progress)
+    if progress:
+        progress("refinement", 0, 1)
+    mapping = refinement.refine(state, problem, config)
+    return Result(mapping, search.conclude(state, mapping, problem, config))
 
 
 _compiled = jax.jit(_run)
+
+
+def _begin(
+    key: PRNGKeyArray, source: Embedding, target: Embedding, config: Config, pairs: Array | None
+) -> tuple[search.Problem, search.State]:
+    dictionary = None if pairs is None else as_dictionary(pairs, len(source.mean), len(target.mean))
+    words = max(config.start_words, config.search_words, config.refine_words)
+    source_cloud, target_cloud = cloud.prepare(source, target, words)
+    problem = search.Problem(source_cloud, target_cloud, dictionary)
+    return problem, search.init(key, problem, config)
 
 
 def _search(
@@ -124,23 +136,18 @@ def _search(
     return state
 
 
-def _run_paper(
-    key: PRNGKeyArray, source: Embedding, target: Embedding, config: PaperConfig, progress: Progress | None
-) -> Mapping:
-    if progress:
-        progress("convex start", 0, 1)
-    problem = paper.prepare(source, target, config)
-    state, done = paper.init(problem, config), 0
+def _epochs(
+    key: PRNGKeyArray, state: paper.State, problem: paper.Problem, config: PaperConfig, progress: Progress | None
+) -> paper.State:
+    done = 0
     for epoch, (batch_size, steps) in enumerate(paper.schedule(config), 1):
         batch_size = min(batch_size, max(len(problem.source.mean), len(problem.target.mean)))
         chunk = max(1, -(-steps // REPORTS_AN_EPOCH) if progress else steps)
         for first in range(0, steps, chunk):
-            # Dispatch is asynchronous, so the next epoch compiles while this one ends.
-            before, state = (
-                state,
-                paper.advance(key, state, done + min(first + chunk, steps), problem, config, batch_size),
-            )
+            # Progress waits for the chunk before this one, so the next epoch compiles while this one ends.
+            before = state
+            state = paper.advance(key, state, done + min(first + chunk, steps), problem, config, batch_size)
             if progress:
                 progress(f"epoch {epoch}", int(before.steps) - done, steps)
         done += steps
-    return problem.mapping(state.rotation)
+    return state

@@ -34,8 +34,10 @@ def relaxation_start(
         tolerance: See `sinkhorn`.
         max_iterations: See `sinkhorn`.
 
-    >>> x = jax.random.exponential(jax.random.key(0), (60, 3)) * jnp.array([0.8, 0.4, 0.2])
-    >>> rotation = relaxation_start(x - x.mean(0), x.mean(0) - x)
+    >>> from jgalign.mapping import sphere_map
+    >>> raw = jax.random.exponential(jax.random.key(0), (200, 3)) ** 2 * jnp.array([3.0, 1.0, 0.3])
+    >>> x = sphere_map(raw).apply(raw)
+    >>> rotation = relaxation_start(x, -x, epsilon=0.01)
     >>> bool(jnp.allclose(rotation, -jnp.eye(3), atol=0.1))
     True
     """

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jgalign.ops.normalise import lengths
 from jgalign.ops.orthogonal import nearest_orthogonal
 from jgalign.ops.products import matmul
 from jgalign.ops.transport import Transport, sinkhorn
@@ -74,7 +75,8 @@ def update(
     """
     cost = matmul(matmul(source, -state.rotation), target.T)
     cost = cost if extra_cost is None else cost + extra_cost
-    transport = sinkhorn(cost, epsilon, tolerance=tolerance, max_iterations=max_iterations)
+    floor = -lengths(source)[:, 0] * lengths(target).max() if extra_cost is None else None
+    transport = sinkhorn(cost, epsilon, floor=floor, tolerance=tolerance, max_iterations=max_iterations)
     gradient = matmul(source.T, transport.match(target)) / -len(source)
     change, optimiser_state = optimiser.update(gradient, state.optimiser_state, state.rotation)
     rotation = move(state.rotation, jnp.asarray(change))

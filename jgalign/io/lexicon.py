@@ -9,8 +9,9 @@ from jgalign.io.errors import InputError
 from jgalign.io.text import BLANKS, GAP, is_number, numbered_lines
 
 Pair = tuple[str, str]
-# The first of these that most lines hold sets the columns apart; failing that, spaces do.
-SEPARATORS = ("\t", ";", ",")
+# The first of these that nearly all lines hold sets the columns of a line with no tab apart; else spaces do.
+SEPARATORS = (";", ",")
+MARKED_SHARE = 0.8
 HEADINGS = {("source", "target"), ("src", "tgt"), ("src", "trg"), ("word", "translation")}
 
 
@@ -21,7 +22,7 @@ def read_lexicon(path: Path | str) -> list[Pair]:
     """
     path = Path(path)
     lines = list(numbered_lines(path))
-    marked = (mark for mark in SEPARATORS if 2 * sum(mark in line for _, line in lines) > len(lines))
+    marked = (mark for mark in SEPARATORS if sum(mark in line for _, line in lines) > MARKED_SHARE * len(lines))
     separator = next(marked, None)
     pairs = []
     for number, line in lines:
@@ -67,6 +68,8 @@ def known_pairs(
 
 
 def _fields(line: str, separator: str | None) -> list[str]:
+    if "\t" in line:
+        separator = "\t"
     if separator is None or separator not in line:
         return GAP.split(line)
     fields = (

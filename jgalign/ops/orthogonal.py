@@ -15,6 +15,8 @@ HEADROOM = 1.001
 MIN_FLOOR = 0.01
 # Random directions in which orthogonality is checked; that all miss a fault is vanishingly unlikely.
 PROBES = 8
+# From this size on, products cost more than the bookkeeping that saves some of them.
+LARGE = 200
 # Orthogonality is not worth checking until the smallest singular value is expected above this.
 NEARLY_DONE = 0.9999
 
@@ -56,8 +58,10 @@ def _polar(matrix: Array, floor: Array) -> Array:
 
     def turn(x: Array, gram: Array, low: Array) -> tuple[Array, Array]:
         gain = jnp.sqrt(3 / (1 + low + low * low))
-        x = matmul(1.5 * gain * identity - 0.5 * gain**3 * gram, x)
-        return x, jnp.minimum(1.5 * gain * low - 0.5 * (gain * low) ** 3, 1)
+        low = jnp.minimum(1.5 * gain * low - 0.5 * (gain * low) ** 3, 1)
+        # A turn leaves the singular values in [low, 1]; at the end that is centred on 1, which halves the error.
+        centring = jnp.where(low > NEARLY_DONE, 2 / (1 + low), 1)
+        return matmul(1.5 * gain * centring * identity - 0.5 * gain**3 * centring * gram, x), low
 
     def error(x: Array) -> Array:
         """An estimate of ||X Xᵀ - I||, at a small part of a turn's cost."""
@@ -65,7 +69,7 @@ def _polar(matrix: Array, floor: Array) -> Array:
 
     def next_turn(state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
         x, low, missed, turns = state
-        x, low = turn(x, matmul(x, x.T), low)
+        x, low = turn(x, _gram(x), low)
         return x, low, jax.lax.cond(low > NEARLY_DONE, error, lambda _: missed, x), turns + 1
 
     # Zero is a fixed point of every turn; a generic nudge at rounding level leaves no singular value there.
@@ -75,12 +79,21 @@ def _polar(matrix: Array, floor: Array) -> Array:
     largest = jnp.max(jnp.abs(matrix))
     largest = jnp.where(largest == 0, 1, largest)
     x = matrix / largest + nudge
-    gram = matmul(x, x.T)
+    gram = _gram(x)
     ceiling = HEADROOM * jnp.sqrt(jnp.linalg.norm(gram))
     x, low = turn(x / ceiling, gram / ceiling**2, jnp.clip(floor / (largest * ceiling), MIN_FLOOR, 1))
     tolerance = 4 * eps * size
     start = x, low, jnp.array(jnp.inf, matrix.dtype), jnp.array(0)
     return jax.lax.while_loop(lambda state: (state[2] > tolerance) & (state[3] < MAX_TURNS), next_turn, start)[0]
+
+
+def _gram(x: Array) -> Array:
+    """X Xᵀ. Of a large one, a quarter is mirrored and not computed."""
+    if len(x) < LARGE:
+        return matmul(x, x.T)
+    half = len(x) // 32 * 16
+    top, corner = matmul(x, x[:half].T), matmul(x[half:], x[half:].T)
+    return jnp.concatenate([top, jnp.concatenate([top[half:].T, corner])], axis=1)
 
 
 @_polar.defjvp

@@ -8,9 +8,10 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jgalign.ops.products import matmul
 
-# Each update overshoots by this share, which cuts the iterations by almost three. Up to 0.7, and
-# with the overshoot taken of a log-step clipped to 1, every update still raises the dual objective.
-OVERSHOOT = 0.55
+# Each update overshoots, which cuts the iterations by about three. A problem that takes long wants
+# more, so the share grows. Up to 0.7, and taken of a log-step clipped to 1, every update still
+# raises the dual objective.
+FIRST_OVERSHOOT, OVERSHOOT_GROWTH, MAX_OVERSHOOT = 0.38, 0.012, 0.7
 # Scalings are folded into the kernel when their logarithm passes this. Entries of the kernel that
 # underflow float32, below exp(-87), then stand for less than exp(-37) of mass.
 MAX_LOG_SCALING = 25.0
@@ -81,6 +82,7 @@ def sinkhorn(
     source_mask: Bool[Array, " n"] | None = None,
     target_mask: Bool[Array, " m"] | None = None,
     warm_start: Float[Array, " m"] | None = None,
+    floor: Float[Array, " n"] | None = None,
     tolerance: Float[Array, ""] | float = 1e-3,
     max_iterations: Int[Array, ""] | int = 1000,
 ) -> Transport:
@@ -95,6 +97,8 @@ def sinkhorn(
         source_mask: False for rows that are padding. Their costs may be anything, and their plan is 0.
         target_mask: The same for columns.
         warm_start: The `potential` of a similar problem.
+        floor: A number that no cost in the row is below, for each row. Without a warm start, it saves a
+            pass over the costs.
         tolerance: The `error` at which to stop.
         max_iterations: When to stop regardless.
 
@@ -120,7 +124,7 @@ def sinkhorn(
     def solve(row_shift: Array, column_shift: Array, iterations: Array) -> tuple[Array, Array, _Scaling]:
         kernel = jnp.exp((row_shift - cost + column_shift) * (1 / epsilon))
 
-        def update_rows(log_rows: Array, log_columns: Array, overshoot: float, iterations: Array) -> _Scaling:
+        def update_rows(log_rows: Array, log_columns: Array, overshoot: Array | float, iterations: Array) -> _Scaling:
             scaling = jnp.exp(log_columns)
             row_sums = matmul(kernel, scaling)
             log_rows = _rescale(log_rows, rows, row_sums, overshoot)
@@ -129,8 +133,9 @@ def sinkhorn(
             return _Scaling(log_rows, log_columns, column_sums, jnp.sqrt(matmul(missed, missed)), iterations + 1)
 
         def iterate(state: _Scaling) -> _Scaling:
-            log_columns = _rescale(state.log_columns, columns, state.column_sums, OVERSHOOT)
-            return update_rows(state.log_rows, log_columns, OVERSHOOT, state.iterations)
+            overshoot = jnp.minimum(FIRST_OVERSHOOT + OVERSHOOT_GROWTH * state.iterations.astype(dtype), MAX_OVERSHOOT)
+            log_columns = _rescale(state.log_columns, columns, state.column_sums, overshoot)
+            return update_rows(state.log_rows, log_columns, overshoot, state.iterations)
 
         state = update_rows(jnp.zeros_like(rows), jnp.zeros_like(columns), 0, iterations)
         state = jax.lax.while_loop(lambda state: unfinished(state) & in_range(state), iterate, state)
@@ -144,7 +149,11 @@ def sinkhorn(
         return solve(row_shift, jnp.where(columns > 0, jnp.maximum(potential, lowest), 0), state.iterations)
 
     potential = jnp.zeros_like(columns) if warm_start is None else jnp.where(columns > 0, warm_start, 0).astype(dtype)
-    first = solve(row_minima(cost if warm_start is None else cost - potential), potential, jnp.array(0, jnp.int32))
+    if warm_start is None:
+        row_shift = row_minima(cost) if floor is None else jnp.where(rows > 0, floor, 0)[:, None]
+    else:
+        row_shift = row_minima(cost - potential)
+    first = solve(row_shift, potential, jnp.array(0, jnp.int32))
     kernel, potential, state = jax.lax.while_loop(lambda outer: unfinished(outer[2]), fold, first)
     scalings = jnp.exp(state.log_rows), jnp.exp(state.log_columns)
     return Transport(
@@ -152,6 +161,6 @@ def sinkhorn(
     )
 
 
-def _rescale(log_scaling: Array, mass: Array, sums: Array, overshoot: float) -> Array:
+def _rescale(log_scaling: Array, mass: Array, sums: Array, overshoot: Array | float) -> Array:
     exact = jnp.log(jnp.where(mass > 0, mass / jnp.maximum(sums, MIN_SUM), 1))
     return exact + overshoot * jnp.clip(exact - log_scaling, -1, 1)

@@ -1,0 +1,127 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from jgalign.cli import align
+from jgalign.io.vectors import Table, read_table, write_table
+from tests.planted import clustered, copy_of, unit
+
+SOURCE = Table([f"s{row}" for row in range(300)], clustered(1, 300, 16))
+COPY, TRUTH = copy_of(SOURCE.vectors)
+TARGET = Table([f"t{row}" for row in TRUTH.argsort()], COPY)
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_table("a.vec", SOURCE)
+    write_table("b.npz", TARGET)
+    write_table("other.vec", TARGET._replace(vectors=clustered(2, 300, 16)))
+    (tmp_path / "pairs.txt").write_text("".join(f"s{row} t{row}\n" for row in range(199)) + "s0 t1\nunknown t0\n")
+
+
+def report(folder):
+    return json.loads((folder / "out/report.json").read_text())
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def test_align_then_evaluate_translate_and_apply(run, tmp_path):
+    assert run("align", "a.vec", "b.npz", "--out", "out")[0] == 0
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {"src.vec", "tgt.vec", "mapping.npz", "report.json"}
+    assert report(tmp_path)["verdict"] == "aligned"
+
+    scores = json.loads(run("evaluate", "out/src.vec", "out/tgt.vec", "pairs.txt", "--json")[1])
+    assert (scores["coverage"], scores["csls"]["unknown_left_out"]["P@1"]) == (99.5, 100)
+    assert scores["nn"]["unknown_counted_wrong"]["MRR"] == 99.5
+    assert "99.5" in run("evaluate", "a.vec", "b.npz", "pairs.txt", "--mapping", "out/mapping.npz")[1]
+
+    status, output, errors = run("translate", "out/src.vec", "out/tgt.vec", "--top", 2, "s5", "nothing")
+    assert (status, output.split("\t")[:2], output.count("\n")) == (0, ["s5", "t5"], 2)
+    assert "'nothing'" in errors
+    lexicon = run("translate", "out/src.vec", "out/tgt.vec", "--reverse")[1].splitlines()
+    assert [line.split("\t")[:2] for line in lexicon] == [[word, f"s{word[1:]}"] for word in TARGET.words]
+
+    write_table("few.npz", Table(SOURCE.words[:3], SOURCE.vectors[:3]))
+    assert run("apply", "out/mapping.npz", "few.npz", "--side", "source", "--out", "few.vec")[0] == 0
+    np.testing.assert_allclose(read_table("few.vec").vectors, read_table("out/src.vec").vectors[:3], atol=1e-5)
+
+
+def test_a_failure_exits_3_and_leaves_only_a_report(run, tmp_path):
+    status, _, errors = run("align", "a.vec", "other.vec", "--out", "out")
+    assert status == 3
+    assert "Try a small dictionary" in errors
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["report.json"]
+    assert report(tmp_path)["verdict"] != "aligned"
+    assert run("align", "a.vec", "b.npz", "--out", "out")[0] == 0
+
+
+def test_an_earlier_result_survives_all_but_overwrite(run, tmp_path, monkeypatch):
+    run("align", "a.vec", "b.npz", "--out", "out")
+    before = contents(tmp_path)
+    assert run("align", "a.vec", "b.npz", "--out", "out")[0] == 2
+    assert "is an input" in run("align", "out/src.vec", "b.npz", "--out", "out", "--overwrite")[2]
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(align, "write_table", interrupt)
+    assert run("align", "a.vec", "b.npz", "--out", "out", "--overwrite")[0] == 130
+    assert contents(tmp_path) == before
+
+
+def test_dictionary_and_identical_words_are_counted(run, tmp_path):
+    assert run("align", "a.vec", "b.npz", "--out", "out", "--dictionary", "pairs.txt")[0] == 0
+    counts = report(tmp_path)["dictionary"]
+    assert (counts["pairs"], counts["used"], counts["unknown_source_words"]) == (201, 200, 1)
+    write_table("c.vec", TARGET._replace(words=[f"s{w[1:]}" if int(w[1:]) < 200 else w for w in TARGET.words]))
+    assert run("align", "a.vec", "c.vec", "--out", "out", "--identical", "--overwrite")[0] == 0
+    assert report(tmp_path)["dictionary"] == {"identical": 200, "used": 200}
+
+
+def test_the_paper_preset_refines_gaussians_and_writes_their_variances(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("jgalign.alignment.paper.schedule", lambda _: [(500, 30)])
+    means = SOURCE.vectors * np.linspace(2, 0.5, 16, dtype="f4")
+    variances = np.abs(unit(SOURCE.vectors)) + 0.01
+    write_table("a.npz", Table(SOURCE.words, means, variances))
+    write_table("c.npz", Table(TARGET.words, copy_of(means)[0], variances[TRUTH.argsort()]))
+    assert run("align", "a.npz", "c.npz", "--out", "out", "--preset", "paper")[0] == 0
+    assert report(tmp_path)["covariance_refinement"]
+    assert read_table("out/src.npz").variances.shape == (300, 16)
+    assert run("translate", "out/src.npz", "out/tgt.npz", "s7")[1].startswith("s7\tt7\t")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("align missing.vec b.npz --out new/deep", "missing.vec: No such file"),
+        ("align pairs.txt b.npz --out out", "pairs.txt, line 1: expected"),
+        ("align a.vec b.npz --out a.vec", "cannot write"),
+        ("align a.vec b.npz --out out --identical", "shares no word"),
+        ("align a.vec b.npz --out out --preset paper --identical", "default preset"),
+        ("align b.npz a.vec --out out --dictionary pairs.txt", "columns swapped"),
+        ("align a.vec b.npz --out out --orth", "unrecognized"),
+        ("align a.vec b.npz --out out --seed -1", "must be from 0"),
+        ("translate a.vec b.npz nothing", "no vector for 1 of 1"),
+        ("apply b.npz a.vec --side source --out c.vec", "no array named 'format_version'"),
+    ],
+)
+def test_bad_input_gets_status_2_and_one_line_and_writes_nothing(run, tmp_path, arguments, message):
+    before = contents(tmp_path)
+    status, output, errors = run(*arguments.split())
+    assert (status, output, errors.count("\n")) == (2, "", 1)
+    assert message in errors
+    assert contents(tmp_path) == before
+
+
+def test_the_demo_translates_real_words():
+    output = subprocess.run(
+        [sys.executable, "-m", "jgalign", "demo"], capture_output=True, text=True, check=True
+    ).stdout
+    translations = {line.split()[0]: line.split()[1].rstrip(",") for line in output.splitlines()}
+    assert (translations["house"], translations["king"], translations["horse"]) == ("maison", "roi", "cheval")

@@ -1,0 +1,101 @@
+"""Every public kernel, with small inputs for the contract suite."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from jgalign import Embedding, PaperConfig
+from jgalign.alignment import covariance, paper, refinement, relaxation, wasserstein
+from jgalign.evaluation import retrieval, translation
+from jgalign.mapping import sphere_map
+from jgalign.ops import log_transport, neighbours, normalise, orthogonal, transport
+from tests.planted import clustered, normal, rotation, unit
+
+
+class Kernel(NamedTuple):
+    """A function of arrays, what makes its arguments from a seed, and whether it promises gradients."""
+
+    function: Callable
+    arguments: Callable
+    differentiable: bool = False
+
+
+def cost(seed):
+    return (normal(seed, 7, 5),)
+
+
+def clouds(seed):
+    return unit(normal(seed, 14, 4)), unit(normal(seed + 50, 12, 4))
+
+
+def paired(seed):
+    return normal(seed, 14, 4), normal(seed + 50, 14, 4)
+
+
+def gaussians(seed):
+    x, y = clouds(seed)
+    plan = np.random.default_rng(seed).dirichlet(np.ones(12), 14).astype(np.float32)
+    return rotation(seed, 4), Embedding(x, 0.1 + x**2), Embedding(y, 0.1 + y**2), plan
+
+
+def keyed(seed):
+    return np.uint32(seed), *clouds(seed)
+
+
+def ranks(seed):
+    return (np.random.default_rng(seed).integers(1, 9, 12).astype(np.int32),)
+
+
+def wasserstein_step(seed, x, y):
+    optimiser = optax.sgd(5.0, momentum=0.5)
+    state = wasserstein.init(jnp.eye(4, dtype=x.dtype), optimiser)
+    state, info = wasserstein.step(jax.random.key(seed), state, x, y, optimiser, batch_size=8, epsilon=0.3)
+    return state, info.similarity
+
+
+def paper_step(seed, x, y):
+    config = PaperConfig(start_steps=3, epsilon=0.5, rate=5.0)
+    problem = paper.prepare(Embedding(x, 0.1 + x**2), Embedding(y, 0.1 + y**2), config)
+    return paper.step(jax.random.key(seed), paper.init(problem, config), problem, config, 8)[0]
+
+
+def relaxation_arguments(seed):
+    x = clustered(seed, 30, 4, 5)
+    return unit(x - x.mean(0)), unit(x - x.mean(0))[:26] @ rotation(seed, 4)
+
+
+def reweighted_products(x, y):
+    left, right = refinement.reweight(x, y, jnp.ones(len(x), x.dtype))
+    return jnp.matmul(left, right.T, precision="highest")
+
+
+KERNELS = {
+    "unit": Kernel(normalise.unit, cost, True),
+    "sinkhorn": Kernel(lambda cost: transport.sinkhorn(cost, 0.5, tolerance=1e-5).plan, cost),
+    "log_sinkhorn": Kernel(lambda cost: log_transport.log_sinkhorn(cost, 1.0, tolerance=1e-5).plan, cost, True),
+    "nearest_orthogonal": Kernel(orthogonal.nearest_orthogonal, lambda seed: (normal(seed, 5, 5),), True),
+    "procrustes": Kernel(orthogonal.procrustes, paired, True),
+    "top_products": Kernel(lambda x, y: neighbours.top_products(x, y, 3), clouds),
+    "nearest_neighbours": Kernel(lambda x, y: neighbours.nearest_neighbours(x, y, 2), clouds),
+    "hubness": Kernel(neighbours.hubness, clouds),
+    "csls_neighbours": Kernel(lambda x, y: neighbours.csls_neighbours(x, y, neighbours.hubness(y, x), 2), clouds),
+    "relaxation_start": Kernel(
+        lambda x, y: relaxation.relaxation_start(x, y, steps=5, epsilon=0.3, tolerance=1e-5), relaxation_arguments
+    ),
+    "wasserstein_step": Kernel(wasserstein_step, keyed),
+    "covariance_step": Kernel(lambda *batch: covariance.covariance_step(*batch, rate=2.0, epsilon=0.5), gaussians),
+    "objective": Kernel(covariance.objective, gaussians, True),
+    "paper_step": Kernel(paper_step, keyed),
+    "reweight": Kernel(reweighted_products, paired),
+    "map_apply": Kernel(lambda x, y: sphere_map(x).apply(Embedding(y, 1 + y**2)), paired, True),
+    "translate": Kernel(lambda x, y: retrieval.translate(x, y, jnp.arange(5), 2), clouds),
+    "translation_ranks": Kernel(
+        lambda x, y: translation.translation_ranks(x, y, jnp.arange(3), jnp.array([[0, 4], [1, -1], [7, 2]])), clouds
+    ),
+    "precision_at_k": Kernel(lambda ranks: translation.precision_at_k(ranks, 3), ranks),
+    "mean_reciprocal_rank": Kernel(translation.mean_reciprocal_rank, ranks),
+}

@@ -1,0 +1,37 @@
+"""Clouds with a known answer."""
+
+import numpy as np
+from scipy.stats import ortho_group
+
+
+def normal(seed, *shape):
+    return np.random.default_rng(seed).normal(size=shape).astype(np.float32)
+
+
+def unit(rows):
+    return rows / np.linalg.norm(rows, axis=-1, keepdims=True)
+
+
+def rotation(seed, dimension):
+    return ortho_group.rvs(dimension, random_state=seed).astype(np.float32)
+
+
+def clustered(seed, count=900, dimension=24, clusters=12):
+    random = np.random.default_rng(seed)
+    centres = random.normal(size=(clusters, dimension))
+    points = centres[random.integers(clusters, size=count)] + 0.4 * random.normal(size=(count, dimension))
+    return points.astype(np.float32)
+
+
+def copy_of(points, seed=1, noise=0.02):
+    """A rotated, shuffled, noisy copy, and the row in it of each point."""
+    order = np.random.default_rng(seed).permutation(len(points))
+    return (points @ rotation(seed, points.shape[1]) + noise * normal(seed + 100, *points.shape))[
+        order
+    ], order.argsort()
+
+
+def recovered(mapping, source, target, truth):
+    """The share of source rows whose nearest mapped target is the true one."""
+    x, y = np.asarray(mapping.map_source(source), float), np.asarray(mapping.map_target(target), float)
+    return np.mean((2 * x @ y.T - (y**2).sum(1)).argmax(1) == truth)

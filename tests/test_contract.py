@@ -1,0 +1,88 @@
+"""What holds for every public kernel. Padding is tested beside each kernel that takes a mask."""
+
+import functools
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.test_util import check_grads
+
+from tests.kernels import KERNELS
+
+every_kernel = pytest.mark.parametrize("name", KERNELS)
+
+
+def assert_same(actual, expected):
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-3, rtol=1e-3), actual, expected)
+
+
+def stacked(trees):
+    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *trees)
+
+
+def widened(arguments):
+    return jax.tree.map(lambda leaf: leaf.astype(np.float64) if leaf.dtype == np.float32 else leaf, arguments)
+
+
+@functools.cache
+def looped(name):
+    """Three sets of arguments and their results, each stacked."""
+    compiled, arguments = jax.jit(KERNELS[name].function), [KERNELS[name].arguments(seed) for seed in range(3)]
+    return stacked(arguments), stacked([compiled(*each) for each in arguments])
+
+
+@every_kernel
+def test_eager_equals_jit(name):
+    function, arguments, _ = KERNELS[name]
+    assert_same(function(*arguments(0)), jax.tree.map(lambda leaf: leaf[0], looped(name)[1]))
+
+
+@every_kernel
+def test_vmap_equals_a_loop(name):
+    arguments, expected = looped(name)
+    assert_same(jax.jit(jax.vmap(KERNELS[name].function))(*arguments), expected)
+
+
+@every_kernel
+def test_scan_equals_a_loop(name):
+    arguments, expected = looped(name)
+    assert_same(jax.lax.scan(lambda _, each: (None, KERNELS[name].function(*each)), None, arguments)[1], expected)
+
+
+@every_kernel
+def test_other_values_do_not_retrace(name):
+    function, arguments, _ = KERNELS[name]
+    traces = []
+    counted = jax.jit(lambda *each: traces.append(1) or function(*each))
+    counted.lower(*arguments(0))
+    counted.lower(*arguments(1))
+    assert len(traces) == 1
+
+
+@every_kernel
+def test_dtype_is_kept_where_float64_is_enabled(name):
+    function, arguments, _ = KERNELS[name]
+    with jax.enable_x64():
+        for each in (arguments(0), widened(arguments(0))):
+            given, returned = (
+                {np.dtype(leaf.dtype) for leaf in jax.tree.leaves(tree) if jnp.issubdtype(leaf.dtype, jnp.floating)}
+                for tree in (each, jax.eval_shape(function, *each))
+            )
+            assert returned <= given or not given
+
+
+@pytest.mark.parametrize("name", [name for name, kernel in KERNELS.items() if kernel.differentiable])
+def test_gradients_match_finite_differences(name):
+    function, arguments, _ = KERNELS[name]
+    with jax.enable_x64():
+        check_grads(jax.jit(function), widened(arguments(0)), order=1, modes=["rev"], atol=2e-3, rtol=2e-3)
+
+
+@every_kernel
+def test_exports_for_accelerators_with_precision_pinned(name):
+    function, arguments, _ = KERNELS[name]
+    exported = jax.export.export(jax.jit(function), platforms=["cuda", "tpu"])(*arguments(0))
+    assert exported.platforms == ("cuda", "tpu")
+    assert all("HIGHEST" in line for line in re.findall(r"stablehlo\.dot_general.*", exported.mlir_module()))
