@@ -1,17 +1,10 @@
 """Settings. Sizes and modes are static; rates and weights are traced, so that a sweep is one `vmap`."""
 
 import dataclasses
-from typing import Any
 
 import jax
-from jaxtyping import Array, Float
 
-Scalar = Float[Array, ""] | float
-
-
-def static(default: Any) -> Any:
-    """A dataclass field that is part of the compiled program and not one of its arguments."""
-    return dataclasses.field(default=default, metadata={"static": True})
+from jgalign.settings import Scalar, static
 
 
 @jax.tree_util.register_dataclass
@@ -32,7 +25,7 @@ class Config:
     """
 
     orthogonal: bool = static(False)
-    max_starts: int = static(12)
+    max_starts: int = static(12, least=2)
     start_words: int = static(2000)
     search_words: int = static(4000)
     refine_words: int = static(10_000)
@@ -64,24 +57,11 @@ class PaperConfig:
     words: int = static(20_000)
     start_words: int = static(2500)
     start_steps: int = static(100)
-    epochs: int = static(5)
+    epochs: int = static(5, least=0)
     batch_size: int = static(500)
     steps: int = static(5000)
-    covariance_steps: int = static(2)
+    covariance_steps: int = static(2, least=0)
     rate: Scalar = 500.0
     covariance_rate: Scalar = 0.1
     epsilon: Scalar = 0.05
     check: Config = Config()
-
-
-_LEAST = {"epochs": 0, "covariance_steps": 0, "max_starts": 2}
-
-
-def check_sizes(config: Config | PaperConfig) -> None:
-    """Refuse static settings that leave nothing to compute."""
-    for field in dataclasses.fields(config):
-        value, least = getattr(config, field.name), _LEAST.get(field.name, 1)
-        if type(field.default) is int and not (isinstance(value, int) and value >= least):
-            raise ValueError(f"{field.name} must be an integer of at least {least}, but is {value!r}")
-    if isinstance(config, PaperConfig):
-        check_sizes(config.check)

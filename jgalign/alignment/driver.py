@@ -9,11 +9,12 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, PRNGKeyArray
 
 from jgalign.alignment import cloud, paper, refinement, search
-from jgalign.alignment.config import Config, PaperConfig, check_sizes
+from jgalign.alignment.config import Config, PaperConfig
 from jgalign.alignment.supervision import as_dictionary
 from jgalign.alignment.verdict import Status
 from jgalign.embedding import Embedding, as_embedding
 from jgalign.mapping import Mapping
+from jgalign.settings import check_static
 
 # Called with a stage's name, how much of it is done and the most there can be.
 Progress = Callable[[str, int, int], None]
@@ -73,7 +74,7 @@ def _checked(
     dictionary: ArrayLike | None,
 ) -> tuple[Embedding, Embedding, Config | PaperConfig, Array | None]:
     config = Config() if config is None else config
-    check_sizes(config)
+    check_static(config)
     if dictionary is not None and isinstance(config, PaperConfig):
         raise ValueError("the paper's algorithm takes no dictionary; use the default pipeline")
     source, target = as_embedding(source, "source"), as_embedding(target, "target")

@@ -18,6 +18,8 @@ from jgalign.ops.products import matmul
 
 # Two maps are compared by their translations of this many words.
 PROBE_WORDS = 1000
+# An easy pair is settled within the first starts. A hard one's starts are rougher, and learn for longer.
+QUICK_STARTS, QUICK_ROUNDS, PATIENT_ROUNDS = 4, 5, 14
 
 
 class Problem(NamedTuple):
@@ -119,8 +121,9 @@ def adopt(mapping: Mapping, problem: Problem) -> Start:
 def add(state: State, start: Start, problem: Problem, config: Config) -> State:
     """Self-learn from `start`, and record the result with its agreement with every earlier one."""
     x, y = (cloud.points(cloud.head(start.order, config.search_words)) for cloud in problem[:2])
-    rotation, contrast = self_learn(x, y, start.matrix, start.anchors)
     evidence, index = state.evidence, state.evidence.starts
+    rounds = jnp.where(index < QUICK_STARTS, QUICK_ROUNDS, PATIENT_ROUNDS)
+    rotation, contrast = self_learn(x, y, start.matrix, start.anchors, rounds)
     rotations = state.rotations.at[index].set(rotation)
 
     def translate(slot: Array, translations: Array) -> Array:

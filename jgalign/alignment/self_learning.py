@@ -2,15 +2,13 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from jgalign.alignment.cloud import comparable
 from jgalign.alignment.matching import match
 from jgalign.ops.orthogonal import nearest_orthogonal
 from jgalign.ops.products import matmul
 
-ROUNDS = 5
-DECOY_ROUNDS = 3
 # A decoy's row takes its coordinates from words within this many ranks of each other.
 DECOY_WINDOW = 128
 # Squared distances under this are rounding errors.
@@ -30,7 +28,11 @@ def decoy(points: Float[Array, "n d"]) -> Float[Array, "n d"]:
 
 
 def self_learn(
-    source: Float[Array, "n d"], target: Float[Array, "m d"], start: Float[Array, "d d"], anchors: Float[Array, "d d"]
+    source: Float[Array, "n d"],
+    target: Float[Array, "m d"],
+    start: Float[Array, "d d"],
+    anchors: Float[Array, "d d"],
+    rounds: Int[Array, ""] | int,
 ) -> tuple[Float[Array, "d d"], Float[Array, ""]]:
     """Alternate between pairing mutual neighbours and Procrustes on the pairs, from the map `start`.
 
@@ -42,18 +44,20 @@ def self_learn(
     """
     targets = jnp.stack([target, decoy(target)])
 
-    def improve(rotation: Array, side: Array) -> tuple[Array, tuple[Array, Array]]:
+    def improve(index: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        rotation, learned, distances = carry
+        side = (index >= rounds).astype(jnp.int32)
         matching = match(comparable(matmul(source, rotation)), targets[side])
         mutual = matching.backward[matching.forward] == jnp.arange(len(source))
         cross = matmul(source.T, mutual[:, None] * targets[side][matching.forward]) / len(source)
         rotation = nearest_orthogonal(cross + jnp.where(side == 0, anchors, 0))
-        return rotation, (rotation, matching.distance)
+        return rotation, jnp.where(side == 0, rotation, learned), distances.at[side].set(matching.distance)
 
-    history: tuple[Array, Array]
-    _, history = jax.lax.scan(improve, start, jnp.array([0] * ROUNDS + [1] * DECOY_ROUNDS))
-    rotations, distances = history
-    real, chance = jnp.maximum(distances[ROUNDS - 1], MIN_DISTANCE), jnp.maximum(distances[-1], MIN_DISTANCE)
+    # The decoy begins where the real target ends, so it needs fewer rounds.
+    total = rounds + 2 + rounds // 4
+    _, learned, distances = jax.lax.fori_loop(0, total, improve, (start, start, jnp.zeros(2, source.dtype)))
+    real, chance = jnp.maximum(distances, MIN_DISTANCE)
     covariance = matmul(target.T, target)
     dimension = jnp.trace(covariance) ** 2 / jnp.maximum(jnp.sum(covariance**2), MIN_DISTANCE)
     words = min(len(source), len(target))
-    return rotations[ROUNDS - 1], dimension / 2 * jnp.log(chance / real) * (words / (words + CHANCE_WORDS))
+    return learned, dimension / 2 * jnp.log(chance / real) * (words / (words + CHANCE_WORDS))
