@@ -2,39 +2,91 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
+
+from jgalign.ops.products import matmul
 
 
 class Embedding(NamedTuple):
     """One row a word, the most frequent first if frequency is known.
 
+    A word's covariance is diag(variance) + factor factorᵀ, where either term may be left out. With
+    neither, the words are points.
+
     Attributes:
         mean: The vectors, or the Gaussians' means.
-        variance: The diagonal of each covariance, one column if spherical, or None for points.
+        variance: The diagonal term, with one column if it is spherical.
+        factor: The low-rank term or, with as many columns as dimensions, a full covariance.
     """
 
     mean: Float[Array, "n d"]
     variance: Float[Array, " n #d"] | None = None
+    factor: Float[Array, "n d r"] | None = None
 
-    def take(self, rows: Array | slice) -> "Embedding":
+    @staticmethod
+    def from_covariance(mean: Float[Array, "n d"], covariance: Float[Array, "n d d"]) -> "Embedding":
+        """Gaussians with full, positive definite covariances."""
+        return Embedding(mean, None, jnp.linalg.cholesky(covariance))
+
+    @property
+    def gaussian(self) -> bool:
+        """Whether the words have covariances."""
+        return self.variance is not None or self.factor is not None
+
+    def take(self, rows: Array | slice | int) -> "Embedding":
         """The embedding of some of the words."""
-        return Embedding(self.mean[rows], None if self.variance is None else self.variance[rows])
+        taken: Embedding = jax.tree.map(lambda part: part[rows], self)
+        return taken
+
+    def root(self) -> Float[Array, "n d s"]:
+        """A matrix L for each word, whose L Lᵀ is its covariance."""
+        size = self.mean.shape[-1]
+        parts = (
+            [] if self.variance is None else [jnp.sqrt(self.variance)[..., None] * jnp.eye(size, dtype=self.mean.dtype)]
+        )
+        if not self.gaussian:
+            raise ValueError("this needs Gaussians, but the embedding holds points")
+        return jnp.concatenate(parts if self.factor is None else [*parts, self.factor], axis=-1)
+
+    def covariance(self) -> Float[Array, "n d d"]:
+        """Each word's whole covariance matrix."""
+        root = self.root()
+        return matmul(root, root.mT)
+
+    def log_volume(self) -> Float[Array, " n"]:
+        """The mean logarithm of each covariance's eigenvalues, which no rotation changes."""
+        size = self.mean.shape[-1]
+        if self.variance is None:
+            return jnp.linalg.slogdet(self.covariance())[1] / size
+        volume = jnp.log(self.variance).mean(axis=-1)
+        if self.factor is None:
+            return volume
+        # The matrix determinant lemma, which needs no d by d matrix.
+        core = jnp.eye(self.factor.shape[-1], dtype=volume.dtype) + matmul(
+            self.factor.mT, self.factor / self.variance[..., None]
+        )
+        return volume + jnp.linalg.slogdet(core)[1] / size
 
 
 def as_embedding(value: Embedding | ArrayLike, name: str = "embedding") -> Embedding:
     """`value` as an `Embedding` of at least float32, with its shapes checked. `name` is for messages."""
-    mean, variance = value if isinstance(value, Embedding) else (value, None)
+    mean, variance, factor = value if isinstance(value, Embedding) else (value, None, None)
     mean = jnp.asarray(mean)
     if mean.ndim != 2 or 0 in mean.shape:
         raise ValueError(f"{name} must have shape (words, dimension), but has shape {mean.shape}")
     if jnp.iscomplexobj(mean):
         raise TypeError(f"{name} must be real, but is {mean.dtype}")
     mean = mean.astype(jnp.promote_types(mean.dtype, jnp.float32))
-    if variance is None:
-        return Embedding(mean)
-    variance = jnp.asarray(variance, mean.dtype)
-    if variance.shape not in (mean.shape, (len(mean), 1), (len(mean),)):
-        raise ValueError(f"{name} has means of shape {mean.shape} but variances of shape {variance.shape}")
-    return Embedding(mean, variance.reshape(len(mean), -1))
+    if variance is not None:
+        variance = jnp.asarray(variance, mean.dtype)
+        if variance.shape not in (mean.shape, (len(mean), 1), (len(mean),)):
+            raise ValueError(f"{name} has means of shape {mean.shape} but variances of shape {variance.shape}")
+        variance = variance.reshape(len(mean), -1)
+    if factor is not None:
+        factor = jnp.asarray(factor, mean.dtype)
+        if factor.ndim != 3 or factor.shape[:2] != mean.shape:
+            raise ValueError(f"{name} has means of shape {mean.shape} but factors of shape {factor.shape}")
+    return Embedding(mean, variance, factor)

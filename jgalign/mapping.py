@@ -34,25 +34,29 @@ class SpaceMap(NamedTuple):
         return jnp.where(blank, 0, centred * second), first * second
 
     @overload
-    def apply(self, value: Embedding) -> Embedding: ...  # type: ignore[overload-overlap]
+    def apply(self, value: Embedding, *, exact: bool = False) -> Embedding: ...  # type: ignore[overload-overlap]
     @overload
-    def apply(self, value: ArrayLike) -> Array: ...
-    def apply(self, value: Embedding | ArrayLike) -> Embedding | Array:
+    def apply(self, value: ArrayLike, *, exact: bool = False) -> Array: ...
+    def apply(self, value: Embedding | ArrayLike, *, exact: bool = False) -> Embedding | Array:
         """Raw vectors, or an `Embedding`, in the shared space.
 
-        A Gaussian goes through the affine map that its mean does, so with s the factor from
-        `normalise` and M the matrix, its variances become the diagonal of s² MᵀΣM.
+        A Gaussian goes through the affine map that its mean does: with s the factor from `normalise`
+        and M the matrix, Σ becomes s² MᵀΣM. If Σ is diagonal, only the diagonal of that is returned,
+        unless `exact` asks for all of it as a `factor`, which takes d times the memory.
         """
         if not isinstance(value, Embedding):
             vectors = jnp.asarray(value)
             return matmul(self.normalise(vectors.astype(jnp.result_type(vectors, self.matrix)))[0], self.matrix)
-        mean, variance = as_embedding(value)
-        normalised, scale = self.normalise(mean)
-        if variance is not None:
-            variance = scale**2 * matmul(jnp.broadcast_to(variance, mean.shape), self.matrix**2)
-            # Axes that only the other side has get no variance from the product.
-            variance = jnp.maximum(variance, jnp.finfo(variance.dtype).eps * variance.max(axis=1, keepdims=True))
-        return Embedding(matmul(normalised, self.matrix), variance)
+        value = as_embedding(value)
+        normalised, scale = self.normalise(value.mean)
+        mean = matmul(normalised, self.matrix)
+        if value.factor is not None or (exact and value.gaussian):
+            return Embedding(mean, None, scale[..., None] * matmul(self.matrix.T, value.root()))
+        if value.variance is None:
+            return Embedding(mean)
+        variance = scale**2 * matmul(jnp.broadcast_to(value.variance, value.mean.shape), self.matrix**2)
+        # Axes that only the other side has get no variance from the product.
+        return Embedding(mean, jnp.maximum(variance, jnp.finfo(mean.dtype).eps * variance.max(axis=1, keepdims=True)))
 
 
 class Mapping(NamedTuple):
@@ -62,20 +66,20 @@ class Mapping(NamedTuple):
     target: SpaceMap
 
     @overload
-    def map_source(self, value: Embedding) -> Embedding: ...  # type: ignore[overload-overlap]
+    def map_source(self, value: Embedding, *, exact: bool = False) -> Embedding: ...  # type: ignore[overload-overlap]
     @overload
-    def map_source(self, value: ArrayLike) -> Array: ...
-    def map_source(self, value: Embedding | ArrayLike) -> Embedding | Array:
-        """Raw source vectors, or a source `Embedding`, in the shared space."""
-        return self.source.apply(value)
+    def map_source(self, value: ArrayLike, *, exact: bool = False) -> Array: ...
+    def map_source(self, value: Embedding | ArrayLike, *, exact: bool = False) -> Embedding | Array:
+        """Raw source vectors, or a source `Embedding`, in the shared space; see `SpaceMap.apply`."""
+        return self.source.apply(value, exact=exact)
 
     @overload
-    def map_target(self, value: Embedding) -> Embedding: ...  # type: ignore[overload-overlap]
+    def map_target(self, value: Embedding, *, exact: bool = False) -> Embedding: ...  # type: ignore[overload-overlap]
     @overload
-    def map_target(self, value: ArrayLike) -> Array: ...
-    def map_target(self, value: Embedding | ArrayLike) -> Embedding | Array:
-        """Raw target vectors, or a target `Embedding`, in the shared space."""
-        return self.target.apply(value)
+    def map_target(self, value: ArrayLike, *, exact: bool = False) -> Array: ...
+    def map_target(self, value: Embedding | ArrayLike, *, exact: bool = False) -> Embedding | Array:
+        """Raw target vectors, or a target `Embedding`, in the shared space; see `SpaceMap.apply`."""
+        return self.target.apply(value, exact=exact)
 
 
 def sphere_map(vectors: Float[Array, "n d"], dimension: int | None = None) -> SpaceMap:

@@ -10,10 +10,12 @@ import optax
 
 from jgalign import Embedding, PaperConfig
 from jgalign.alignment import covariance, paper, refinement, relaxation, wasserstein
-from jgalign.evaluation import retrieval, translation
+from jgalign.evaluation import lexical, retrieval, translation
 from jgalign.mapping import sphere_map
-from jgalign.ops import log_transport, neighbours, normalise, orthogonal, transport
-from tests.planted import clustered, normal, rotation, unit
+from jgalign.ops import gaussian, log_transport, neighbours, normalise, orthogonal, transport
+from jgalign.training import trainer
+from jgalign.training.config import Config
+from tests.planted import clustered, gaussians_of, normal, rotation, unit
 
 
 class Kernel(NamedTuple):
@@ -73,7 +75,30 @@ def reweighted_products(x, y):
     return jnp.matmul(left, right.T, precision="highest")
 
 
+def two_gaussians(kind):
+    return lambda seed: (gaussians_of(kind, seed), gaussians_of(kind, seed + 10))
+
+
+def training_step(seed, means):
+    config, tokens = Config(dimension=5, negatives=3), jnp.arange(12).reshape(2, 6) % 7
+    state = trainer.init(jax.random.key(seed), jnp.arange(1, 8), config, means)
+    return trainer.step(jax.random.key(seed), state, trainer.Batch(tokens, 0 * tokens), config)
+
+
+def judged(seed):
+    return normal(seed, 12), normal(seed + 50, 12)
+
+
 KERNELS = {
+    **{
+        f"{distance.__name__}, {kind}": Kernel(distance, two_gaussians(kind), True)
+        for distance in (gaussian.squared_wasserstein, gaussian.kl_divergence, gaussian.log_expected_likelihood)
+        for kind in ("diagonal", "full")
+    },
+    "training_step": Kernel(training_step, lambda seed: (np.uint32(seed), normal(seed, 7, 5))),
+    "spearman": Kernel(lexical.spearman, judged),
+    "average_precision": Kernel(lambda scores, truth: lexical.average_precision(scores, truth > 0), judged),
+    "best_f1": Kernel(lambda scores, truth: lexical.best_f1(scores, truth > 0), judged),
     "unit": Kernel(normalise.unit, cost, True),
     "sinkhorn": Kernel(lambda cost: transport.sinkhorn(cost, 0.5, tolerance=1e-5).plan, cost),
     "log_sinkhorn": Kernel(lambda cost: log_transport.log_sinkhorn(cost, 1.0, tolerance=1e-5).plan, cost, True),

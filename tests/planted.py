@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.stats import ortho_group
 
+from jgalign import Embedding
+
 
 def normal(seed, *shape):
     return np.random.default_rng(seed).normal(size=shape).astype(np.float32)
@@ -35,3 +37,21 @@ def recovered(mapping, source, target, truth):
     """The share of source rows whose nearest mapped target is the true one."""
     x, y = np.asarray(mapping.map_source(source), float), np.asarray(mapping.map_target(target), float)
     return np.mean((2 * x @ y.T - (y**2).sum(1)).argmax(1) == truth)
+
+
+KINDS = ("spherical", "diagonal", "low rank", "full")
+
+
+def gaussians_of(kind, seed, count=6, dimension=3):
+    mean, variance = normal(seed, count, dimension), np.exp(normal(seed + 1, count, dimension) / 2)
+    if kind == "full":
+        root = normal(seed + 2, count, dimension, 4 * dimension) / 3
+        return Embedding(mean, None, np.linalg.cholesky(root @ root.mT))
+    factor = normal(seed + 2, count, dimension, 2) if kind == "low rank" else None
+    return Embedding(mean, variance[:, :1] if kind == "spherical" else variance, factor)
+
+
+def covariances(embedding):
+    mean, variance, factor = (None if part is None else np.asarray(part, float) for part in embedding)
+    diagonal = 0 if variance is None else variance[..., None] * np.eye(mean.shape[1])
+    return diagonal + (0 if factor is None else factor @ factor.mT)

@@ -30,7 +30,7 @@ class Cloud(NamedTuple):
         frame: Normalises raw vectors and projects them onto the leading principal axes.
         orders: The first rows of the file, those with the shortest and the longest vectors and, for
             Gaussians, those with the widest and the narrowest variances.
-        finite: Whether every mean is finite and every variance positive and finite.
+        finite: Whether every mean is finite and every covariance positive definite.
     """
 
     embedding: Embedding
@@ -75,8 +75,8 @@ def prepare(source: Embedding, target: Embedding, words: int) -> tuple[Cloud, Cl
         squares = jnp.sum(embedding.mean**2, axis=1)
         keys = [-squares, squares]
         finite = jnp.isfinite(squares).all()
-        if embedding.variance is not None:
-            width = jnp.log(embedding.variance).mean(axis=1)
+        if embedding.gaussian:
+            width = embedding.log_volume()
             keys += [width, -width]
             finite &= jnp.isfinite(width).all()
         size = min(words, len(squares))

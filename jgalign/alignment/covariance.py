@@ -24,12 +24,14 @@ def covariance_step(
 
     `plan` P has matched the batches by their means. A second plan P' matches Σx to the matched
     variances P Σy by their products, and `steps` projected steps follow on (rate / b) Xᵀ P' P Y.
+    As in the paper, diagonals are compared as they are. If a side has a `factor`, whole matrices are
+    compared, the source's as RᵀΣR, at d times the cost.
 
     >>> batch = Embedding(jnp.eye(2), jnp.array([[2.0, 0.1], [0.1, 2.0]]))
     >>> bool(jnp.allclose(covariance_step(jnp.eye(2), batch, batch, jnp.eye(2)), jnp.eye(2), atol=1e-4))
     True
     """
-    source_variance, matched_variance = _matched_variances(source, target, plan)
+    source_variance, matched_variance = _matched_variances(rotation, source, target, plan)
     second_plan = sinkhorn(matmul(-source_variance, matched_variance.T), epsilon).plan
     matched = matmul(second_plan, matmul(plan, target.mean))
     change = rate / len(plan) * matmul(source.mean.T, matched)
@@ -46,14 +48,16 @@ def objective(
     4.0
     """
     value = jnp.sum((matmul(source.mean, rotation) - matmul(plan, target.mean)) ** 2)
-    if source.variance is None or target.variance is None:
+    if not (source.gaussian and target.gaussian):
         return value
-    source_variance, matched_variance = _matched_variances(source, target, plan)
+    source_variance, matched_variance = _matched_variances(rotation, source, target, plan)
     return value + jnp.sum((source_variance - matched_variance) ** 2)
 
 
-def _matched_variances(source: Embedding, target: Embedding, plan: Array) -> tuple[Array, Array]:
-    if source.variance is None or target.variance is None:
-        raise ValueError("both sides need variances")
-    shape = source.mean.shape
-    return jnp.broadcast_to(source.variance, shape), jnp.broadcast_to(matmul(plan, target.variance), shape)
+def _matched_variances(rotation: Array, source: Embedding, target: Embedding, plan: Array) -> tuple[Array, Array]:
+    if source.variance is not None and target.variance is not None and source.factor is None and target.factor is None:
+        shape = source.mean.shape
+        return jnp.broadcast_to(source.variance, shape), jnp.broadcast_to(matmul(plan, target.variance), shape)
+    turned = matmul(rotation.T, source.root())
+    rows, columns = plan.shape
+    return matmul(turned, turned.mT).reshape(rows, -1), matmul(plan, target.covariance().reshape(columns, -1))

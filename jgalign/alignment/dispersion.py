@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jgalign.ops.neighbours import top_products
+from jgalign.ops.normalise import standardised
 from jgalign.ops.products import matmul
 
 # The very first ranks differ little in how surely they match.
@@ -14,11 +15,6 @@ PROFILE_NEIGHBOURS = 8
 def rank_dispersion(count: int) -> Float[Array, " count"]:
     """The logarithm of frequency rank, whose spread over a few thousand words is about 1."""
     return jnp.log(jnp.arange(count) + float(RANK_OFFSET))
-
-
-def variance_dispersion(variance: Float[Array, " n #d"]) -> Float[Array, " n"]:
-    """The standardised mean log-variance. Single coordinates do not compare: each space has its own axes."""
-    return _standardised(jnp.log(variance).mean(axis=1))
 
 
 def profile(points: Float[Array, "n d"], raw: Float[Array, "n e"]) -> Float[Array, "n features"]:
@@ -34,15 +30,9 @@ def profile(points: Float[Array, "n d"], raw: Float[Array, "n e"]) -> Float[Arra
     moments = [jnp.sqrt(jnp.mean(products**2, axis=1)), jnp.cbrt(jnp.mean(products**3, axis=1))]
     length = jnp.linalg.norm(raw - raw.mean(0), axis=1)
     # Distances to successive neighbours say much the same, so together they count as two features.
-    return jnp.column_stack([_standardised(distances) / 2, _standardised(jnp.column_stack([*moments, length]))])
+    return jnp.column_stack([standardised(distances) / 2, standardised(jnp.column_stack([*moments, length]))])
 
 
 def dispersion_cost(source: Float[Array, "n f"], target: Float[Array, "m f"]) -> Float[Array, "n m"]:
     """Squared distances between descriptions, up to a constant in each row, which no plan depends on."""
     return jnp.sum(target**2, axis=1) + matmul(-2 * source, target.T)
-
-
-def _standardised(values: Array) -> Array:
-    # The floor keeps the rounding errors of a constant from being taken for a signal.
-    floor = 1e-3 * jnp.abs(values).mean(0) + jnp.finfo(values.dtype).eps
-    return (values - values.mean(0)) / jnp.maximum(values.std(0), floor)

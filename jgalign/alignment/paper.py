@@ -47,17 +47,17 @@ def schedule(config: PaperConfig) -> list[tuple[int, int]]:
 
 @jax.jit
 def prepare(source: Embedding, target: Embedding, config: PaperConfig) -> Problem:
-    """Normalise the first `config.words` means. Variances stay as they are, if both sides have them."""
+    """Normalise the first `config.words` means. Covariances stay as they are, if both sides have them."""
     dimension = max(source.mean.shape[1], target.mean.shape[1])
-    gaussian = source.variance is not None and target.variance is not None
     sides, maps = [], []
     for embedding in (source, target):
-        mean, variance = embedding.take(slice(config.words))
+        mean, variance, factor = embedding.take(slice(config.words))
         maps.append(sphere_map(mean, dimension))
-        padded = None
-        if gaussian and variance is not None:
-            padded = matmul(jnp.broadcast_to(variance, mean.shape), maps[-1].matrix)
-        sides.append(Embedding(maps[-1].apply(mean), padded))
+        padding = (0, 0), (0, dimension - mean.shape[1])
+        variance = None if variance is None else jnp.pad(jnp.broadcast_to(variance, mean.shape), padding)
+        factor = None if factor is None else jnp.pad(factor, (*padding, (0, 0)))
+        side = Embedding(maps[-1].apply(mean), variance, factor)
+        sides.append(side if source.gaussian and target.gaussian else Embedding(side.mean))
     return Problem(sides[0], sides[1], Mapping(*maps))
 
 
@@ -79,7 +79,7 @@ def step(
     (rotation, _), info, transport = wasserstein.update(
         wasserstein.init(state.rotation, optimiser), source.mean, target.mean, optimiser, epsilon=config.epsilon
     )
-    if source.variance is not None and config.covariance_steps:
+    if source.gaussian and config.covariance_steps:
         rate = config.covariance_rate * config.rate
         rotation = covariance_step(
             rotation, source, target, transport.plan, rate=rate, epsilon=config.epsilon, steps=config.covariance_steps

@@ -92,7 +92,7 @@ def propose(key: PRNGKeyArray, state: State, problem: Problem, config: Config) -
     """The next start's rough map."""
     source, target, dictionary = problem
     index = state.evidence.starts
-    gaussian = source.embedding.variance is not None and target.embedding.variance is not None
+    gaussian = source.embedding.gaussian and target.embedding.gaussian
     table = recipes(gaussian=gaussian, dictionary=dictionary is not None)
     recipe = Recipe(*(jnp.array(column)[index % len(table)] for column in zip(*table, strict=True)))
     # Past the end of the table, the recipes come again in other numbers of components.

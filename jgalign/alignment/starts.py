@@ -19,9 +19,10 @@ from jgalign.alignment.cloud import (
     principal_axes,
 )
 from jgalign.alignment.config import Config
-from jgalign.alignment.dispersion import dispersion_cost, profile, rank_dispersion, variance_dispersion
+from jgalign.alignment.dispersion import dispersion_cost, profile, rank_dispersion
 from jgalign.alignment.relaxation import relaxation_start
 from jgalign.ops.neighbours import is_flat
+from jgalign.ops.normalise import standardised
 from jgalign.ops.orthogonal import nearest_orthogonal
 from jgalign.ops.products import matmul
 
@@ -139,7 +140,7 @@ def coarse_start(
 def _reduce(cloud: Cloud, recipe: Recipe, words: int) -> tuple[Array, Array, Array]:
     """A recipe's points, the matrix that leads to them from the cloud's coordinates, and their hints."""
     rows = cloud.head(jnp.asarray(recipe.order), words)
-    points, (raw, variance) = cloud.points(rows), cloud.embedding.take(rows)
+    points, embedding = cloud.points(rows), cloud.embedding.take(rows)
     squares, axes = principal_axes(points, MAX_COMPONENTS)
     # Whitening must not blow up an axis that holds nothing but rounding errors.
     squares = jnp.maximum(squares, 1e-3 * squares[0]) + jnp.finfo(squares.dtype).eps
@@ -148,7 +149,10 @@ def _reduce(cloud: Cloud, recipe: Recipe, words: int) -> tuple[Array, Array, Arr
     scales = (squares / squares.mean()) ** (-recipe.whitening / 2) * (jnp.arange(len(squares)) < kept)
     axes = axes * scales.astype(axes.dtype)
     hint = (recipe.hint == RANK) * rank_dispersion(len(rows)).astype(points.dtype)
-    if variance is not None:
-        hint = jnp.where(recipe.hint == VARIANCE, variance_dispersion(variance), hint)
-    hints = jnp.column_stack([hint, jnp.where(recipe.hint == PROFILE, PROFILE_SCALE * profile(points, raw), 0)])
+    if embedding.gaussian:
+        # Single variances do not compare, since each space has its own axes.
+        hint = jnp.where(recipe.hint == VARIANCE, standardised(embedding.log_volume()), hint)
+    hints = jnp.column_stack(
+        [hint, jnp.where(recipe.hint == PROFILE, PROFILE_SCALE * profile(points, embedding.mean), 0)]
+    )
     return comparable(matmul(points - points.mean(0), axes)), axes, hints

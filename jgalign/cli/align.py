@@ -77,7 +77,7 @@ def run(options: argparse.Namespace) -> int:
             _write_side(folder / "src", mapped(options.source, source, mapping.source))
             _write_side(folder / "tgt", mapped(options.target, target, mapping.target))
         times.append(time.monotonic())
-        gaussian = source.variances is not None and target.variances is not None
+        gaussian = source.gaussian and target.gaussian
         report = {
             "verdict": status.verdict,
             "message": status.message,
@@ -147,7 +147,7 @@ def _known_rows(
 
 def _write_side(stem: Path, table: Table) -> None:
     write_table(stem.with_suffix(".vec"), table)
-    if table.variances is not None:
+    if table.gaussian:
         write_table(stem.with_suffix(".npz"), table)
 
 
@@ -160,6 +160,6 @@ def _describe(path: Path, table: Table) -> dict[str, Any]:
         "file": str(path),
         "words": len(table.words),
         "dimension": table.vectors.shape[1],
-        "gaussian": table.variances is not None,
+        "gaussian": table.gaussian,
         "repeated_words_left_out": table.duplicates,
     }

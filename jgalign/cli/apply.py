@@ -16,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("vectors", type=Path, metavar="VECTORS", help="raw vectors, as align was given them")
     parser.add_argument("--side", choices=SIDES, required=True, help="the space that VECTORS are in")
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="a .vec or .npz file to write")
+    parser.add_argument("--exact", action="store_true", help="write whole covariances, not just their diagonals")
     parser.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
 
 
@@ -25,8 +26,8 @@ def run(options: argparse.Namespace) -> int:
         space_map = getattr(read_mapping(options.mapping), options.side)
         table = read_table(options.vectors)
         if not is_archive(path):
-            if table.variances is not None:
+            if table.gaussian:
                 raise InputError(options.out, f"text cannot hold the variances of {options.vectors}; write a .npz file")
             check_writable_as_text(options.vectors, table)
-        write_table(path, mapped(options.vectors, table, space_map))
+        write_table(path, mapped(options.vectors, table, space_map, exact=options.exact))
     return DONE

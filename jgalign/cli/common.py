@@ -10,14 +10,15 @@ import jax
 import numpy as np
 
 from jgalign.embedding import Embedding
+from jgalign.evaluation.retrieval import GAUSSIAN_CRITERIA
 from jgalign.io.errors import InputError
 from jgalign.io.mapping import read_mapping
 from jgalign.io.vectors import Table, read_table
 from jgalign.mapping import SpaceMap
 
 DONE, BAD_INPUT, NOT_ALIGNED = 0, 2, 3
-# Rows mapped at a time, so that no temporary is as large as the table.
-CHUNK_ROWS = 20_000
+# Numbers mapped at a time, so that no temporary is as large as the table.
+CHUNK_NUMBERS = 6_000_000
 # A log file gets a line when the stage changes, and otherwise this often.
 LOG_SECONDS = 10
 
@@ -56,37 +57,40 @@ class ProgressLine:
             print("\x1b[K", end="", file=sys.stderr, flush=True)
 
 
-def embedding_of(table: Table) -> Embedding:
-    """A table's numbers."""
-    return Embedding(*jax.device_put((table.vectors, table.variances)))
+def embedding_of(table: Table, rows: np.ndarray | slice = slice(None)) -> Embedding:
+    """The numbers of some of a table's words."""
+    return Embedding(*jax.device_put(table.arrays(rows)))
 
 
-def mapped(path: Path, table: Table, space_map: SpaceMap) -> Table:
+def mapped(path: Path, table: Table, space_map: SpaceMap, *, exact: bool = False) -> Table:
     """The table that was read from `path`, in the shared space."""
     if table.vectors.shape[1] != len(space_map.centre):
         raise InputError(path, f"has dimension {table.vectors.shape[1]}, but the mapping takes {len(space_map.centre)}")
-    vectors = np.empty((len(table.words), space_map.matrix.shape[1]), np.float32)
-    variances = None if table.variances is None else np.empty_like(vectors)
-    for first in range(0, len(vectors), CHUNK_ROWS):
-        rows = slice(first, first + CHUNK_ROWS)
-        chunk = table._replace(
-            vectors=table.vectors[rows], variances=None if table.variances is None else table.variances[rows]
+    shapes = _apply.eval_shape(space_map, embedding_of(table, slice(1)), exact=exact)
+    arrays = jax.tree.map(lambda part: np.empty((len(table.words), *part.shape[1:]), np.float32), shapes)
+    size = max(1, CHUNK_NUMBERS // sum(part.size for part in jax.tree.leaves(shapes)))
+    for rows in (slice(first, first + size) for first in range(0, len(table.words), size)):
+        chunk = _apply(space_map, embedding_of(table, rows), exact=exact)
+        for whole, part in zip(jax.tree.leaves(arrays), jax.tree.leaves(chunk), strict=True):
+            whole[rows] = part
+            if not np.isfinite(whole[rows]).all():
+                raise InputError(path, "holds numbers too large to map in float32")
+    return Table(table.words, *arrays)
+
+
+_apply = jax.jit(SpaceMap.apply, static_argnames="exact")
+
+
+def check_criterion(criterion: str, source: Embedding, target: Embedding) -> None:
+    """Refuse a criterion that needs what the files do not hold."""
+    if criterion in GAUSSIAN_CRITERIA and not (source.gaussian and target.gaussian):
+        raise InputError(
+            f"--criterion {criterion}", "needs Gaussians on both sides, such as DIR/src.npz and DIR/tgt.npz"
         )
-        vectors[rows], variance = _apply(space_map, embedding_of(chunk))
-        if variances is not None:
-            variances[rows] = variance
-    if not (np.isfinite(vectors).all() and (variances is None or np.isfinite(variances).all())):
-        raise InputError(path, "holds numbers too large to map in float32")
-    return table._replace(vectors=vectors, variances=variances)
 
 
-_apply = jax.jit(SpaceMap.apply)
-
-
-def add_aligned_pair(parser: argparse.ArgumentParser) -> None:
-    """The arguments that `read_aligned_pair` reads."""
-    parser.add_argument("source", type=Path, metavar="SRC", help="aligned source vectors, such as DIR/src.vec")
-    parser.add_argument("target", type=Path, metavar="TGT", help="aligned target vectors, such as DIR/tgt.vec")
+def add_pair_options(parser: argparse.ArgumentParser) -> None:
+    """The options that `read_aligned_pair` reads, beside `source` and `target`."""
     parser.add_argument("--mapping", type=Path, metavar="FILE", help="SRC and TGT are raw: map them by this first")
     parser.add_argument("--reverse", action="store_true", help="translate from the target into the source")
 

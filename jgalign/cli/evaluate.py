@@ -1,32 +1,94 @@
-"""Score aligned vectors against a test lexicon."""
+"""Score aligned vectors against a test lexicon, or one embedding on word similarity and entailment."""
 
 import argparse
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from jgalign.cli.common import DONE, add_aligned_pair, read_aligned_pair
+from jgalign.cli import evaluate_words
+from jgalign.cli.common import DONE, add_pair_options, check_criterion, embedding_of, read_aligned_pair
+from jgalign.evaluation.retrieval import CRITERIA, default_criterion
 from jgalign.evaluation.translation import mean_reciprocal_rank, precision_at_k, translation_ranks
+from jgalign.io.errors import InputError
 from jgalign.io.lexicon import known_pairs, read_lexicon
-from jgalign.ops.neighbours import is_flat
+from jgalign.io.vectors import read_table
 
 CUTOFFS = (1, 5, 10)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
-    add_aligned_pair(parser)
-    parser.add_argument("lexicon", type=Path, metavar="LEXICON", help="a source word and a target word a line")
-    parser.add_argument("--json", action="store_true", help="print JSON in place of a table")
+    parser.usage = (
+        "%(prog)s SRC TGT LEXICON [options]\n"
+        "       %(prog)s VECTORS [--similarity FILE ...] [--entailment POSITIVE NEGATIVE] [--json]"
+    )
+    add = parser.add_argument
+    add("files", type=Path, nargs="+", metavar="FILE", help="aligned vectors and a lexicon, or one file of vectors")
+    add_pair_options(parser)
+    add("--criterion", choices=CRITERIA, action="append", default=[], help="score by this too; may be repeated")
+    add(
+        "--similarity",
+        type=Path,
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="FILE",
+        help="two words and a score a line",
+    )
+    add("--entailment", type=Path, nargs=2, metavar=("POSITIVE", "NEGATIVE"), help="a word and its hypernym a line")
+    add("--json", action="store_true", help="print JSON in place of a table")
 
 
 def run(options: argparse.Namespace) -> int:
-    """Print P@1, P@5, P@10 and MRR in per cent, with unknown words left out and counted wrong."""
-    lexicon = [(right, left) if options.reverse else (left, right) for left, right in read_lexicon(options.lexicon)]
+    """Print the scores."""
+    monolingual = bool(options.similarity or options.entailment)
+    if len(options.files) != (1 if monolingual else 3):
+        raise InputError("evaluate", "takes SRC TGT LEXICON, or VECTORS with --similarity or --entailment")
+    report = _words(options) if monolingual else _translation(options)
+    if options.json:
+        print(json.dumps(report))
+    elif monolingual:
+        for name, result in report.items():
+            print(f"{name}: {result.pop('known')} of {result.pop('pairs')} pairs have vectors")
+            for metric, values in result.items():
+                print(
+                    f"  {metric.replace('_', ' '):18}",
+                    *(f"{measure} {value:.3f} " for measure, value in values.items()),
+                )
+    else:
+        coverage, known, words = (report.pop(name) for name in ("coverage", "known", "words"))
+        print(f"coverage {coverage:.1f}%: {known} of {words} words have a vector, and a translation that has one")
+        print(" " * 34 + "".join(f"{name:>7}" for name in report["nn"]["unknown_left_out"]))
+        for criterion, readings in report.items():
+            for unknown, values in readings.items():
+                print(
+                    f"{criterion:12}{unknown.replace('_', ' '):22}"
+                    + "".join(f"{value:7.1f}" for value in values.values())
+                )
+    return DONE
+
+
+def _words(options: argparse.Namespace) -> dict[str, Any]:
+    table = read_table(options.files[0])
+    report = {str(path): evaluate_words.similarity(table, path) for path in options.similarity}
+    if options.entailment:
+        report["entailment"] = evaluate_words.entailment(table, *options.entailment)
+    return report
+
+
+def _translation(options: argparse.Namespace) -> dict[str, Any]:
+    """P@1, P@5, P@10 and MRR in per cent, with unknown words left out and counted wrong."""
+    options.source, options.target, path = options.files
+    lexicon = [(right, left) if options.reverse else (left, right) for left, right in read_lexicon(path)]
     source, target = read_aligned_pair(options)
+    sides = embedding_of(source), embedding_of(target)
+    criteria = dict.fromkeys(["nn", "csls", default_criterion(*sides), *options.criterion])
+    for criterion in criteria:
+        check_criterion(criterion, *sides)
     gold: dict[int, list[int]] = {}
-    for row, answer in known_pairs(options.lexicon, lexicon, source.rows(), target.rows()):
+    for row, answer in known_pairs(path, lexicon, source.rows(), target.rows()):
         gold.setdefault(row, []).append(answer)
     answers = np.full((len(gold), max(map(len, gold.values()))), -1)
     for padded, right in zip(answers, gold.values(), strict=True):
@@ -34,22 +96,12 @@ def run(options: argparse.Namespace) -> int:
     words = len({left for left, _ in lexicon})
     coverage = len(gold) / words
 
-    scores = {}
-    for criterion in ("nn", "csls", "euclidean")[: 3 if is_flat(source.vectors.shape[1]) else 2]:
-        ranks = translation_ranks(source.vectors, target.vectors, np.array(list(gold)), answers, criterion)
+    report: dict[str, Any] = {"words": words, "known": len(gold), "coverage": round(100 * coverage, 4)}
+    for criterion in criteria:
+        ranks = translation_ranks(*sides, np.array(list(gold)), answers, criterion)
         shares = {**{f"P@{k}": precision_at_k(ranks, k) for k in CUTOFFS}, "MRR": mean_reciprocal_rank(ranks)}
-        scores[criterion] = {
+        report[criterion] = {
             unknown: {name: round(100 * float(share) * scale, 4) for name, share in shares.items()}
             for unknown, scale in (("unknown_left_out", 1), ("unknown_counted_wrong", coverage))
         }
-    if options.json:
-        print(json.dumps({"words": words, "known": len(gold), "coverage": round(100 * coverage, 4), **scores}))
-        return DONE
-    print(f"coverage {coverage:.1%}: {len(gold)} of {words} words have a vector, and a translation that has one")
-    print(" " * 32 + "".join(f"{name:>7}" for name in shares))
-    for criterion, readings in scores.items():
-        for unknown, values in readings.items():
-            print(
-                f"{criterion:10}{unknown.replace('_', ' '):22}" + "".join(f"{value:7.1f}" for value in values.values())
-            )
-    return DONE
+    return report

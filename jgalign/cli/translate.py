@@ -7,7 +7,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from jgalign.cli.common import DONE, add_aligned_pair, integer, read_aligned_pair
+from jgalign.cli.common import DONE, add_pair_options, check_criterion, embedding_of, integer, read_aligned_pair
 from jgalign.evaluation.retrieval import CRITERIA, translate
 from jgalign.io.errors import InputError
 from jgalign.io.text import numbered_lines
@@ -19,13 +19,19 @@ UNKNOWN_SHOWN = 5
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
-    add_aligned_pair(parser)
+    parser.add_argument("source", type=Path, metavar="SRC", help="aligned source vectors, such as DIR/src.vec")
+    parser.add_argument("target", type=Path, metavar="TGT", help="aligned target vectors, such as DIR/tgt.vec")
+    add_pair_options(parser)
     # With nargs="*", argparse would refuse words that come after an option.
     words = parser.add_argument("words", nargs="+", default=[], metavar="WORD", help="what to translate (default: all)")
     words.required = False
     parser.add_argument("--words", dest="word_file", type=Path, metavar="FILE", help="more words, one a line")
     parser.add_argument("--top", type=integer(1, MAX_TOP), default=1, metavar="K", help="lines a word (default: 1)")
-    parser.add_argument("--criterion", choices=CRITERIA, help="(default: csls, or euclidean in up to 8 dimensions)")
+    parser.add_argument(
+        "--criterion",
+        choices=CRITERIA,
+        help="(default: csls; dispersion for Gaussians; euclidean in up to 8 dimensions)",
+    )
 
 
 def run(options: argparse.Namespace) -> int:
@@ -47,9 +53,10 @@ def run(options: argparse.Namespace) -> int:
         if not words:
             raise error
         print(f"jgalign: {error}", file=sys.stderr)
-    criterion = options.criterion or ("euclidean" if is_flat(source.vectors.shape[1]) else "csls")
+    sides = embedding_of(source), embedding_of(target)
+    check_criterion(options.criterion, *sides)
     queries = np.array([rows[word] for word in words])
-    found = jax.device_get(translate(source.vectors, target.vectors, queries, options.top, criterion))
+    found = jax.device_get(translate(*sides, queries, options.top, options.criterion))
     for word, indices, scores in zip(words, found.indices, found.scores, strict=True):
         for index, score in zip(indices, scores, strict=True):
             if np.isfinite(score):

@@ -1,20 +1,33 @@
-"""The criteria by which translations are retrieved, each as a product and a bias."""
+"""The criteria by which translations are retrieved."""
 
+from collections.abc import Callable
 from typing import Literal, NamedTuple, get_args
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
-from jgalign.ops.neighbours import Neighbours, hubness, top_products
-from jgalign.ops.normalise import unit
+from jgalign.embedding import Embedding, as_embedding
+from jgalign.ops import gaussian
+from jgalign.ops.neighbours import Neighbours, hubness, is_flat, top_products
+from jgalign.ops.normalise import standardised, unit
+from jgalign.ops.products import matmul
 
-Criterion = Literal["csls", "nn", "euclidean"]
+Criterion = Literal["csls", "nn", "euclidean", "dispersion", "wasserstein", "kl", "likelihood"]
 CRITERIA = get_args(Criterion)
+SIMILARITIES: dict[str, Callable[[Embedding, Embedding], Array]] = {
+    "wasserstein": lambda query, target: -gaussian.squared_wasserstein(query, target),
+    "kl": lambda query, target: -gaussian.kl_divergence(query, target),
+    "likelihood": gaussian.log_expected_likelihood,
+}
+GAUSSIAN_CRITERIA = ("dispersion", *SIMILARITIES)
+# What CSLS loses for a difference of one standard deviation in log-volume.
+DISPERSION_PENALTY = 0.04
 
 
-class Scorer(NamedTuple):
-    """Scores in the form `queries @ candidates.T + candidate_bias + query_bias[:, None]`; higher is better."""
+class Bilinear(NamedTuple):
+    """Scores in the form `queries @ candidates.T + candidate_bias + query_bias[:, None]`."""
 
     queries: Float[Array, "n f"]
     candidates: Float[Array, "m f"]
@@ -22,36 +35,82 @@ class Scorer(NamedTuple):
     candidate_bias: Float[Array, " m"]
 
 
-def scorer(
-    source: Float[Array, "v d"], target: Float[Array, "m d"], rows: Int[Array, " n"], criterion: Criterion
-) -> Scorer:
-    """How `source[rows]` score every target: by CSLS, by cosine (nn), or by minus the squared distance."""
-    queries = source[rows]
-    if criterion == "euclidean":
-        queries, target = queries - target.mean(0), target - target.mean(0)
-        return Scorer(2 * queries, target, -jnp.sum(queries**2, axis=1), -jnp.sum(target**2, axis=1))
-    # A zero vector has no direction, so it is nobody's translation.
-    absent = jnp.where(jnp.any(target != 0, axis=1), 0, -jnp.inf).astype(target.dtype)
-    if criterion == "nn":
-        return Scorer(unit(queries), unit(target), jnp.zeros(len(rows), target.dtype), absent)
-    if criterion == "csls":
-        return Scorer(2 * unit(queries), unit(target), -hubness(queries, target), absent - hubness(target, source))
-    raise ValueError(f"criterion must be one of {CRITERIA}, but is {criterion!r}")
+def default_criterion(source: Embedding, target: Embedding) -> Criterion:
+    """The criterion that suits two mapped vocabularies best."""
+    if is_flat(source.mean.shape[1]):
+        return "euclidean"
+    return "dispersion" if source.gaussian and target.gaussian else "csls"
 
 
 @jax.jit(static_argnames=("k", "criterion"))
 def translate(
-    source: Float[Array, "v d"],
-    target: Float[Array, "m d"],
+    source: Embedding | ArrayLike,
+    target: Embedding | ArrayLike,
     rows: Int[Array, " n"],
     k: int = 1,
-    criterion: Criterion = "csls",
+    criterion: Criterion | None = None,
 ) -> Neighbours:
     """The `k` best target rows for some `rows` of the source. Both sides are whole, mapped vocabularies.
 
     >>> translate(jnp.eye(3), jnp.eye(3)[::-1], jnp.array([0, 1])).indices.tolist()
     [[2], [1]]
     """
-    queries, candidates, query_bias, candidate_bias = scorer(source, target, rows, criterion)
+    source, target, criterion = _checked(source, target, criterion)
+    if criterion in SIMILARITIES:
+        score = scorer(source, target, rows, criterion)
+
+        def best(query: Array) -> Neighbours:
+            scores, indices = jax.lax.top_k(score(query[None])[0], min(k, len(target.mean)))
+            return Neighbours(indices, scores)
+
+        found: Neighbours = jax.lax.map(best, jnp.arange(len(rows)))
+        return found
+    queries, candidates, query_bias, candidate_bias = _bilinear(source, target, rows, criterion)
     indices, scores = top_products(queries, candidates, k, bias=candidate_bias)
     return Neighbours(indices, scores + query_bias[:, None])
+
+
+def scorer(
+    source: Embedding | ArrayLike, target: Embedding | ArrayLike, rows: Int[Array, " n"], criterion: Criterion | None
+) -> Callable[[Int[Array, " b"]], Float[Array, "b m"]]:
+    """A function from places in `rows` to those words' scores for every target, up to a constant for each word."""
+    source, target, criterion = _checked(source, target, criterion)
+    if criterion in SIMILARITIES:
+        return lambda places: jax.lax.map(lambda row: SIMILARITIES[criterion](source.take(row), target), rows[places])
+    queries, candidates, _, bias = _bilinear(source, target, rows, criterion)
+    return lambda places: matmul(queries[places], candidates.T) + bias
+
+
+def _checked(
+    source: Embedding | ArrayLike, target: Embedding | ArrayLike, criterion: Criterion | None
+) -> tuple[Embedding, Embedding, Criterion]:
+    source, target = as_embedding(source, "source"), as_embedding(target, "target")
+    criterion = criterion or default_criterion(source, target)
+    if criterion not in CRITERIA:
+        raise ValueError(f"criterion must be one of {CRITERIA}, but is {criterion!r}")
+    if criterion in GAUSSIAN_CRITERIA and not (source.gaussian and target.gaussian):
+        raise ValueError(f"the criterion {criterion} needs Gaussians on both sides")
+    return source, target, criterion
+
+
+def _bilinear(source: Embedding, target: Embedding, rows: Array, criterion: Criterion) -> Bilinear:
+    queries, candidates = source.mean[rows], target.mean
+    if criterion == "euclidean":
+        queries, candidates = queries - candidates.mean(0), candidates - candidates.mean(0)
+        return Bilinear(2 * queries, candidates, -jnp.sum(queries**2, axis=1), -jnp.sum(candidates**2, axis=1))
+    # A zero vector has no direction, so it is nobody's translation.
+    absent = jnp.where(jnp.any(candidates != 0, axis=1), 0, -jnp.inf).astype(candidates.dtype)
+    if criterion == "nn":
+        return Bilinear(unit(queries), unit(candidates), jnp.zeros(len(rows), candidates.dtype), absent)
+    csls = Bilinear(
+        2 * unit(queries), unit(candidates), -hubness(queries, candidates), absent - hubness(candidates, source.mean)
+    )
+    if criterion == "csls":
+        return csls
+    left, right = (DISPERSION_PENALTY**0.5 * standardised(side.log_volume()) for side in (source, target))
+    return Bilinear(
+        jnp.column_stack([csls.queries, 2 * left[rows]]),
+        jnp.column_stack([csls.candidates, right]),
+        csls.query_bias - left[rows] ** 2,
+        csls.candidate_bias - right**2,
+    )

@@ -2,20 +2,21 @@
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
+from jgalign.embedding import Embedding, as_embedding
 from jgalign.evaluation.retrieval import Criterion, scorer
 from jgalign.ops.neighbours import in_blocks
-from jgalign.ops.products import matmul
 
 
 @jax.jit(static_argnames="criterion")
 def translation_ranks(
-    source: Float[Array, "v d"],
-    target: Float[Array, "m d"],
+    source: Embedding | ArrayLike,
+    target: Embedding | ArrayLike,
     rows: Int[Array, " n"],
     answers: Int[Array, "n a"],
-    criterion: Criterion = "csls",
+    criterion: Criterion | None = None,
 ) -> Int[Array, " n"]:
     """For each of the source's `rows`, the rank from 1 of its best-placed right answer among all targets.
 
@@ -24,17 +25,17 @@ def translation_ranks(
     >>> translation_ranks(jnp.eye(3), jnp.eye(3), jnp.array([0, 1]), jnp.array([[2, 0], [2, -1]])).tolist()
     [1, 3]
     """
-    queries, candidates, _, bias = scorer(source, target, rows, criterion)
+    score, size = scorer(source, target, rows, criterion), len(as_embedding(target).mean)
 
-    def rank(block: Array, right: Array) -> Array:
-        scores = matmul(block, candidates.T) + bias
+    def rank(places: Array, right: Array) -> Array:
+        scores = score(places[:, 0])
         right_scores = jnp.where(right >= 0, jnp.take_along_axis(scores, right, axis=1), -jnp.inf)
         best = right_scores.max(axis=1, keepdims=True)
-        first = jnp.min(right, axis=1, keepdims=True, where=(right >= 0) & (right_scores == best), initial=len(target))
-        behind = (scores < best) | ((scores == best) & (jnp.arange(len(target)) >= first))
+        first = jnp.min(right, axis=1, keepdims=True, where=(right >= 0) & (right_scores == best), initial=size)
+        behind = (scores < best) | ((scores == best) & (jnp.arange(size) >= first))
         return 1 + jnp.sum(~behind, axis=1, dtype=jnp.int32)
 
-    return in_blocks(rank, len(target), queries, answers)
+    return in_blocks(rank, size, jnp.arange(len(rows))[:, None], answers)
 
 
 def precision_at_k(ranks: Int[Array, " n"], k: int = 1, *, mask: Bool[Array, " n"] | None = None) -> Float[Array, ""]:

@@ -1,17 +1,13 @@
 """Dictionaries and test lexicons: a source word and a target word on each line."""
 
-import csv
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from jgalign.io.errors import InputError
-from jgalign.io.text import BLANKS, GAP, is_number, numbered_lines
+from jgalign.io.text import is_number, numbered_rows
 
 Pair = tuple[str, str]
-# The first of these that nearly all lines hold sets the columns of a line with no tab apart; else spaces do.
-SEPARATORS = (";", ",")
-MARKED_SHARE = 0.8
 HEADINGS = {("source", "target"), ("src", "tgt"), ("src", "trg"), ("word", "translation")}
 
 
@@ -21,19 +17,13 @@ def read_lexicon(path: Path | str) -> list[Pair]:
     A third column of numbers, such as the scores that `jgalign translate` writes, is passed over.
     """
     path = Path(path)
-    lines = list(numbered_lines(path))
-    marked = (mark for mark in SEPARATORS if sum(mark in line for _, line in lines) > MARKED_SHARE * len(lines))
-    separator = next(marked, None)
     pairs = []
-    for number, line in lines:
-        fields = _fields(line, separator)
-        if not fields:
-            continue
-        if number == lines[0][0] and tuple(field.lower() for field in fields[:2]) in HEADINGS:
+    for place, (number, fields) in enumerate(numbered_rows(path)):
+        if place == 0 and tuple(field.lower() for field in fields[:2]) in HEADINGS:
             continue
         if not (len(fields) == 2 or (len(fields) == 3 and is_number(fields[2]))) or not all(fields):
             advice = "; put a tab between the columns if one holds a phrase" if len(fields) > 2 else ""
-            raise InputError(path, f"expected a word and its translation, but found {line[:60]!r}{advice}", number)
+            raise InputError(path, f"expected two words, but found {' '.join(fields)[:60]!r}{advice}", number)
         pairs.append((fields[0], fields[1]))
     if not pairs:
         raise InputError(path, "holds no pairs of words")
@@ -65,17 +55,3 @@ def known_pairs(
     if not found:
         raise InputError(path, f"none of its {len(pairs)} pairs has vectors on both sides")
     return found
-
-
-def _fields(line: str, separator: str | None) -> list[str]:
-    if "\t" in line:
-        separator = "\t"
-    if separator is None or separator not in line:
-        return GAP.split(line)
-    fields = (
-        line.split("\t") if separator == "\t" else next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    )
-    fields = [field.strip(BLANKS) for field in fields]
-    while fields and not fields[-1]:
-        fields.pop()
-    return fields

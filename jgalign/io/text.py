@@ -1,26 +1,73 @@
 """Lines and fields of text files."""
 
+import bz2
+import contextlib
+import csv
+import gzip
+import lzma
 import re
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import IO, Any
 
 from jgalign.io.errors import InputError
 
 # Other white space, such as the no-break space, occurs inside tokens.
 BLANKS = " \t"
 GAP = re.compile(f"[{BLANKS}]+")
+# A comma or a semicolon sets columns apart only if this share of the lines has one, since words hold them too.
+MARKED_SHARE = 0.8
+OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+
+
+@contextlib.contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    """A file's bytes, unpacked if its name ends in .gz, .bz2 or .xz."""
+    with OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+        try:
+            yield file
+        except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+            raise InputError(path, f"cannot be read to its end ({error})") from None
 
 
 def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
     """The lines of a UTF-8 file that are not blank, stripped, with their numbers from 1."""
-    with open(path, "rb") as file:
-        for number, raw in enumerate((raw for chunk in file for raw in chunk.splitlines()), 1):
+    with open_bytes(path) as file:
+        yield from decoded_lines(path, file)
+
+
+def decoded_lines(path: Path, file: IO[bytes]) -> Iterator[tuple[int, str]]:
+    """`numbered_lines` of an open file, which messages call `path`."""
+    for number, raw in enumerate((raw for chunk in file for raw in chunk.splitlines()), 1):
+        try:
+            line = raw.decode("utf-8-sig" if number == 1 else "utf-8").strip(BLANKS)
+        except UnicodeDecodeError:
+            raise InputError(path, "not UTF-8 text; unpack it or save it as UTF-8", number) from None
+        if line:
+            yield number, line
+
+
+def numbered_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """The fields of each line of a small table, whose columns are set apart by tabs, semicolons, commas or spaces."""
+    lines = list(numbered_lines(path))
+    marks = (mark for mark in ";," if sum(mark in line for _, line in lines) > MARKED_SHARE * len(lines))
+    separator = next(marks, None)
+    for number, line in lines:
+        if "\t" in line:
+            fields = line.split("\t")
+        elif separator and separator in line:
             try:
-                line = raw.decode("utf-8-sig" if number == 1 else "utf-8").strip(BLANKS)
-            except UnicodeDecodeError:
-                raise InputError(path, "not UTF-8 text; unpack it or save it as UTF-8", number) from None
-            if line:
-                yield number, line
+                fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            except csv.Error as error:
+                raise InputError(path, str(error), number) from None
+        else:
+            fields = GAP.split(line)
+        fields = [field.strip(BLANKS) for field in fields]
+        while fields and not fields[-1]:
+            fields.pop()
+        if fields:
+            yield number, fields
 
 
 def is_number(text: str) -> bool:

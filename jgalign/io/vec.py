@@ -2,14 +2,14 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import orjson
 
 from jgalign.io.errors import InputError
-from jgalign.io.text import GAP, is_number, numbered_lines
+from jgalign.io.text import GAP, OPENERS, is_number, numbered_lines
 
 HEADER = re.compile(r"([0-9]{1,18})[ \t]+([0-9]{1,18})")
 # Rows parsed at a time; their text is all that is held beside the numbers.
@@ -18,7 +18,11 @@ CHUNK_ROWS = 4096
 
 def read_vec(path: Path) -> tuple[list[str], np.ndarray]:
     """Every row's token, and the float32 vectors."""
-    lines = numbered_lines(path)
+    return parse_vec(path, numbered_lines(path))
+
+
+def parse_vec(path: Path, lines: Iterator[tuple[int, str]]) -> tuple[list[str], np.ndarray]:
+    """`read_vec` of numbered lines, which messages say are from `path`."""
     first = next(lines, None)
     if first is None:
         raise InputError(path, "the file is empty")
@@ -45,7 +49,7 @@ def read_vec(path: Path) -> tuple[list[str], np.ndarray]:
 def write_vec(path: Path, words: Sequence[str], vectors: np.ndarray) -> None:
     """Write with a header, and with the fewest digits that give each float32 back."""
     vectors = np.ascontiguousarray(vectors, np.float32)
-    with open(path, "wb") as file:
+    with OPENERS.get(path.suffix.lower(), open)(path, "wb") as file:
         file.write(b"%d %d\n" % vectors.shape)
         for word, vector in zip(words, vectors, strict=True):
             # orjson prints an array's floats ten times faster than Python's formatting does.

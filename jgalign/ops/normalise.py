@@ -1,4 +1,4 @@
-"""Row normalisation."""
+"""Normalisation of rows and columns."""
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -17,3 +17,13 @@ def unit(vectors: Float[Array, "... d"]) -> Float[Array, "... d"]:
     [[0.0, 1.0], [0.0, 0.0]]
     """
     return vectors / lengths(vectors)
+
+
+def standardised(values: Float[Array, "n ..."]) -> Float[Array, "n ..."]:
+    """Each column with mean 0 and spread 1. The rounding errors of a constant one are not blown up.
+
+    >>> standardised(jnp.array([1.0, 5.0])).tolist()
+    [-1.0, 1.0]
+    """
+    floor = 1e-3 * jnp.abs(values).mean(0) + jnp.finfo(values.dtype).eps
+    return (values - values.mean(0)) / jnp.maximum(values.std(0), floor)

@@ -120,10 +120,11 @@ def test_a_dictionary_of_wrong_pairs_proves_nothing():
     assert not hosted(clustered(1, *SHAPE), clustered(2, *SHAPE), dictionary=pairs).status.aligned
 
 
-def test_variances_guide_a_search_that_has_no_rank():
+def test_covariances_guide_a_search_that_has_no_rank():
     x, widths = normal(6, *SHAPE), np.exp(normal(7, SHAPE[0], 1))
     y, truth = copy_of(x, noise=0.3)
-    mapping, status = hosted(Embedding(x, widths), Embedding(y, 3 * widths[truth.argsort()]))
+    full = Embedding.from_covariance(y, 3 * widths[truth.argsort(), None] * (np.eye(SHAPE[1], dtype="f4") + 1))
+    mapping, status = hosted(Embedding(x, widths, normal(8, *SHAPE, 1) / 9), full)
     assert status.aligned
     assert recovered(mapping, x, y, truth) > 0.95
 

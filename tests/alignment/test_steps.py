@@ -12,7 +12,7 @@ from jgalign.alignment import wasserstein
 from jgalign.alignment.covariance import covariance_step, objective
 from jgalign.alignment.refinement import reweight
 from jgalign.alignment.relaxation import relaxation_start
-from tests.planted import clustered, normal, rotation, unit
+from tests.planted import clustered, covariances, gaussians_of, normal, rotation, unit
 
 X, Y, START = unit(normal(0, 20, 5)), unit(normal(1, 20, 5)), rotation(2, 5)
 
@@ -75,6 +75,20 @@ def test_covariance_step_and_objective_follow_the_paper():
         expected = polar(expected + 5 / 20 * X.T @ second @ p @ Y)[0]
     np.testing.assert_allclose(covariance_step(START, source, target, p.astype("f4"), rate=5.0), expected, atol=1e-3)
     value = np.sum((X @ START - p @ Y) ** 2) + np.sum((source.variance - p @ target.variance) ** 2)
+    assert objective(START, source, target, p.astype("f4")) == pytest.approx(value, rel=1e-4)
+
+
+def test_whole_covariances_are_compared_after_the_rotation():
+    source, target = (
+        gaussians_of("low rank", 0, 20, 5)._replace(mean=X),
+        gaussians_of("full", 5, 20, 5)._replace(mean=Y),
+    )
+    p = plan(-X @ START @ Y.T)
+    turned, matched = START.T @ covariances(source) @ START, np.einsum("ij,jab->iab", p, covariances(target))
+    second = plan(-np.einsum("iab,jab->ij", turned, matched), 1.0)
+    actual = covariance_step(START, source, target, p.astype("f4"), rate=5.0, epsilon=1.0, steps=1)
+    np.testing.assert_allclose(actual, polar(START + 5 / 20 * X.T @ second @ p @ Y)[0], atol=1e-3)
+    value = np.sum((X @ START - p @ Y) ** 2) + np.sum((turned - matched) ** 2)
     assert objective(START, source, target, p.astype("f4")) == pytest.approx(value, rel=1e-4)
 
 

@@ -1,0 +1,62 @@
+"""`evaluate --similarity` and `--entailment`: one embedding against people's judgements of word pairs."""
+
+from pathlib import Path
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jgalign.cli.common import embedding_of
+from jgalign.evaluation.lexical import average_precision, best_f1, spearman
+from jgalign.evaluation.retrieval import SIMILARITIES
+from jgalign.io.errors import InputError
+from jgalign.io.judgements import find, read_similarities
+from jgalign.io.lexicon import read_lexicon
+from jgalign.io.vectors import Table
+from jgalign.ops.normalise import unit
+
+
+def similarity(table: Table, path: Path) -> dict[str, Any]:
+    """Spearman's correlation of each measure with the scores in `path`."""
+    triples = read_similarities(path)
+    known, measures = _measures(table, path, [triple[:2] for triple in triples])
+    judgements = jnp.array([triple[2] for triple in triples])[known]
+    scores = {name: round(float(spearman(values, judgements)), 4) for name, values in measures.items()}
+    return {"pairs": len(triples), "known": int(known.sum()), "spearman": scores}
+
+
+def entailment(table: Table, positive: Path, negative: Path) -> dict[str, Any]:
+    """How well each measure tells the pairs whose first word is a kind of the second from the others."""
+    pairs, labels = [], []
+    for path in (positive, negative):
+        listed = read_lexicon(path)
+        _rows(table, path, listed)
+        pairs += listed
+        labels += [path is positive] * len(listed)
+    known, measures = _measures(table, positive, pairs)
+    truth = jnp.array(labels)[known]
+    scores = {
+        metric.__name__: {name: round(float(metric(values, truth)), 4) for name, values in measures.items()}
+        for metric in (average_precision, best_f1)
+    }
+    return {"pairs": len(pairs), "known": int(known.sum()), **scores}
+
+
+def _rows(table: Table, path: Path, pairs: list[tuple[str, str]]) -> tuple[np.ndarray, np.ndarray]:
+    """Which pairs have vectors, and their rows."""
+    index = table.rows()
+    rows = [(find(left, index), find(right, index)) for left, right in pairs]
+    known = [pair for pair in rows if None not in pair]
+    if not known:
+        raise InputError(path, f"none of its {len(pairs)} pairs has vectors for both words")
+    return np.array([None not in pair for pair in rows]), np.array(known)
+
+
+def _measures(table: Table, path: Path, pairs: list[tuple[str, str]]) -> tuple[np.ndarray, dict[str, Array]]:
+    known, rows = _rows(table, path, pairs)
+    first, second = (embedding_of(table, column) for column in rows.T)
+    measures = {"cosine": jnp.sum(unit(first.mean) * unit(second.mean), axis=1)}
+    if first.gaussian:
+        measures |= {name: measure(first, second) for name, measure in SIMILARITIES.items()}
+    return known, measures

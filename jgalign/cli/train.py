@@ -1,0 +1,148 @@
+"""Train Gaussian embeddings on tokenised text."""
+
+import argparse
+import dataclasses
+import hashlib
+import math
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jgalign.cli.common import DONE, ProgressLine, integer
+from jgalign.io.checkpoint import read_checkpoint, write_checkpoint
+from jgalign.io.corpus import Corpus, read_corpus
+from jgalign.io.errors import InputError
+from jgalign.io.output import staged_file
+from jgalign.io.vectors import Table, is_archive, read_table, write_table
+from jgalign.training import batches, schedule, trainer
+from jgalign.training.config import Config
+
+# What each preset gives the options that are left out. Section 4.1 of the paper has the second.
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {"min_count": 5},
+    "paper": {"min_count": 101, "epochs": 3, "rate": 0.05, "variance_rate": 0.05, "covariance": "diagonal"},
+}
+MAX_DIMENSION = 4096
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
+    add = parser.add_argument
+    add("corpus", type=Path, metavar="CORPUS", help="UTF-8 text with spaces between tokens; plain, .gz, .bz2 or .xz")
+    add("--out", type=Path, required=True, metavar="FILE.npz", help="the embedding to write")
+    add("--init", type=Path, metavar="VECTORS", help="take the first means, and the dimension, from these")
+    add("--preset", choices=PRESETS, default="default", help="paper fine-tunes --init by the paper's protocol")
+    add("--dimension", type=integer(1, MAX_DIMENSION), metavar="N", help=f"(default: {Config.dimension})")
+    add("--energy", choices=("kl", "likelihood"), help=f"(default: {Config.energy})")
+    add("--covariance", choices=("spherical", "diagonal"), help=f"(default: {Config.covariance})")
+    add("--window", type=integer(1, batches.STRETCH_TOKENS // 2), metavar="N", help=f"(default: {Config.window})")
+    add("--negatives", type=integer(1, 1024), metavar="N", help=f"(default: {Config.negatives})")
+    add("--rate", type=_number, metavar="X", help=f"Adagrad's, for the means (default: {Config.rate})")
+    add("--variance-rate", type=_number, metavar="X", help=f"(default: {Config.variance_rate})")
+    add("--subsampling", type=_number, default=schedule.SUBSAMPLING, metavar="X", help="0 for none (default: 1e-4)")
+    add("--epochs", type=integer(1), metavar="N", help="(default: from 50 on a small text to 3 on a large one)")
+    add("--min-count", type=integer(1), metavar="N", help="leave out rarer words (default: 5)")
+    add("--max-words", type=integer(2), default=500_000, metavar="N", help="the largest vocabulary (default: 500000)")
+    add("--seed", type=integer(0, 2**32 - 1), default=0, metavar="N", help="(default: 0)")
+    add("--checkpoint-seconds", type=_number, default=60, metavar="X", help="time between checkpoints (default: 60)")
+    add("--overwrite", action="store_true", help="replace FILE.npz if it exists")
+    add("--quiet", action="store_true", help="show no progress")
+
+
+def run(options: argparse.Namespace) -> int:
+    """Train, from FILE.npz.checkpoint if an interrupted run left one."""
+    if not is_archive(options.out):
+        raise InputError(options.out, "must end in .npz, since text cannot hold variances")
+    if options.preset == "paper" and not options.init:
+        raise InputError("--preset paper", "fine-tunes given vectors, and needs --init")
+    given = PRESETS[options.preset] | {name: value for name, value in vars(options).items() if value is not None}
+    config = Config(**{field.name: given[field.name] for field in dataclasses.fields(Config) if field.name in given})
+    checkpoint = options.out.with_name(options.out.name + ".checkpoint")
+    inputs = [path for path in (options.corpus, options.init) if path]
+    with (
+        staged_file(options.out, inputs, overwrite=options.overwrite) as out,
+        tempfile.TemporaryFile(dir=out.parent) as scratch,
+        ProgressLine(quiet=options.quiet) as progress,
+    ):
+        first = read_table(options.init) if options.init else None
+        if first:
+            config = dataclasses.replace(config, dimension=first.vectors.shape[1])
+            if options.dimension not in (None, config.dimension):
+                raise InputError(options.init, f"has dimension {config.dimension}; leave out --dimension")
+        corpus = read_corpus(
+            options.corpus,
+            scratch,
+            given["min_count"],
+            options.max_words,
+            lambda tokens: progress("reading", detail=f" {tokens:,} tokens"),
+        )
+        means = _first_means(options.init, first, corpus.words) if first else None
+        epochs = given.get("epochs") or schedule.default_epochs(int(corpus.counts.sum()))
+        state = _train(corpus, means, config, epochs, checkpoint, options, progress)
+        mean, variance, _ = jax.device_get(trainer.embedding(state, config))
+        if not np.isfinite(mean).all():
+            raise InputError("--rate", "is so high that training overflowed")
+        write_table(out, Table(corpus.words, mean, variance))
+    checkpoint.unlink(missing_ok=True)
+    started = "" if means is None else f" ({np.count_nonzero(means.any(axis=1)):,} of them from --init)"
+    print(f"Trained {len(corpus.words):,} words{started} for {epochs} epochs. The result is in {options.out}.")
+    return DONE
+
+
+def _train(
+    corpus: Corpus,
+    means: np.ndarray | None,
+    config: Config,
+    epochs: int,
+    checkpoint: Path,
+    options: argparse.Namespace,
+    progress: ProgressLine,
+) -> trainer.State:
+    start = None if means is None else hashlib.sha256(means.tobytes()).hexdigest()
+    name = repr((corpus.digest, start, dataclasses.astuple(config), epochs, options.subsampling, options.seed))
+    done, state = (
+        0,
+        jax.jit(trainer.init)(jax.random.key(options.seed), corpus.counts.astype(np.float32), config, means),
+    )
+    if checkpoint.exists():
+        done, state = read_checkpoint(checkpoint, name, state)
+        progress(f"resuming from {checkpoint}")
+    an_epoch = batches.chunks_an_epoch(corpus.length)
+    chunks = range(done, epochs * an_epoch)
+    chances = batches.keep_chances(corpus.counts, options.subsampling)
+    states = schedule.run(state, corpus.read, corpus.length, chances, config, options.seed, chunks)
+    began = saved = time.monotonic()
+    for count, (state, _) in enumerate(states, 1):
+        now = time.monotonic()
+        if count > 1:
+            pace = (count - 1) / (now - began)
+            detail = (
+                f", {pace * corpus.length / an_epoch:,.0f} words a second, {(len(chunks) - count) / pace:,.0f} s left"
+            )
+            progress("epoch", (done + count - 1) // an_epoch + 1, epochs, detail)
+        else:
+            began = now
+        if now - saved >= options.checkpoint_seconds:
+            write_checkpoint(checkpoint, name, done + count, state)
+            saved = time.monotonic()
+    return state
+
+
+def _first_means(path: Path, table: Table, words: list[str]) -> np.ndarray:
+    """Each word's vector in `table`, or zeros where it has none."""
+    known = table.rows()
+    rows = np.array([known.get(word, -1) for word in words])
+    means = np.where(rows[:, None] >= 0, table.vectors[rows], np.float32(0))
+    if not means.any():
+        raise InputError(path, f"has a vector for none of the corpus's {len(words)} words")
+    return means
+
+
+def _number(text: str) -> float:
+    if not 0 <= float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"must be a number of at least 0, but is {text}")
+    return float(text)

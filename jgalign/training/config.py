@@ -1,0 +1,40 @@
+"""Settings of the trainer. Sizes and modes are static; rates and bounds are traced."""
+
+import dataclasses
+from typing import Literal
+
+import jax
+
+from jgalign.settings import Scalar, static
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Config:
+    """Gaussian embeddings after Vilnis and McCallum (2015).
+
+    Attributes:
+        dimension: Of the means.
+        energy: How a word is compared with a context: by KL(context || word), or by expected likelihood.
+        covariance: One variance a word, or one for each dimension.
+        window: Words on either side that count as context, the nearer ones for more.
+        negatives: Random contexts that each true one is ranked against.
+        rate: Adagrad's rate for the means.
+        variance_rate: Adagrad's rate for the logarithms of the variances.
+        margin: By how much a true context's energy should beat a random one's.
+        max_length: The bound on a mean's length.
+        min_variance: The lower bound on each variance.
+        max_variance: The upper bound.
+    """
+
+    dimension: int = static(100)
+    energy: Literal["kl", "likelihood"] = static("kl")
+    covariance: Literal["spherical", "diagonal"] = static("spherical")
+    window: int = static(3)
+    negatives: int = static(32)
+    rate: Scalar = 0.7
+    variance_rate: Scalar = 0.04
+    margin: Scalar = 2.0
+    max_length: Scalar = 8.0
+    min_variance: Scalar = 0.2
+    max_variance: Scalar = 5.0

@@ -1,0 +1,52 @@
+"""Energies between all words and all contexts of a stretch of text, and the max-margin loss on them."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jgalign.ops.products import matmul
+from jgalign.training.config import Config
+
+
+def energies(words: Float[Array, "n p"], contexts: Float[Array, "m p"], config: Config) -> Float[Array, "n m"]:
+    """-KL(context || word), or log ∫ word · context, up to a constant for each word.
+
+    A row is a mean, then log-variances. All but the diagonal likelihood are matrix products.
+    """
+    size = config.dimension
+    word, word_log, context, context_log = words[:, :size], words[:, size:], contexts[:, :size], contexts[:, size:]
+    context_variance = jnp.exp(context_log)
+    if config.energy == "kl" and config.covariance == "diagonal":
+        precision = jnp.exp(-word_log)
+        left = jnp.concatenate([word * precision, precision], axis=1)
+        right = jnp.concatenate([context, -(context_variance + context**2) / 2], axis=1)
+        return matmul(left, right.T) + context_log.sum(axis=1) / 2
+    if config.covariance == "diagonal":
+        total = jnp.exp(word_log)[:, None] + context_variance
+        return -jnp.sum((word[:, None] - context) ** 2 / total + jnp.log(total), axis=2) / 2
+    squares = jnp.sum(word**2, axis=1, keepdims=True) + jnp.sum(context**2, axis=1) - 2 * matmul(word, context.T)
+    if config.energy == "kl":
+        return -((squares + size * context_variance.T) * jnp.exp(-word_log) + size * (word_log - context_log.T)) / 2
+    total = jnp.exp(word_log) + context_variance.T
+    return -(squares / total + size * jnp.log(total)) / 2
+
+
+def stretch_loss(
+    words: Float[Array, "n p"], contexts: Float[Array, "n+negatives p"], lines: Int[Array, " n"], config: Config
+) -> tuple[Float[Array, ""], Float[Array, ""]]:
+    """The weighted sum of max(0, margin - E(word, context) + E(word, negative)), and the sum of the weights.
+
+    `contexts` holds the stretch's own tokens, then the negatives, which all its words share. Tokens
+    are each other's context only if their `lines` are equal and not negative.
+    """
+    count = len(words)
+    scores = energies(words, contexts, config)
+    offsets = jnp.array([offset for offset in range(-config.window, config.window + 1) if offset])
+    places = jnp.arange(count)[:, None] + offsets
+    inside = (places >= 0) & (places < count)
+    places = jnp.clip(places, 0, count - 1)
+    # The weights are the chances that word2vec's window, of random width, reaches this far.
+    reach = (config.window + 1 - jnp.abs(offsets)).astype(words.dtype) / config.window
+    weights = (inside & (lines[places] == lines[:, None]) & (lines[:, None] >= 0)) * reach
+    true = jnp.take_along_axis(scores[:, :count], places, axis=1, mode="promise_in_bounds")
+    shortfall = jnp.maximum(config.margin - true[:, :, None] + scores[:, None, count:], 0)
+    return jnp.sum(weights * shortfall.mean(axis=2)), weights.sum()
