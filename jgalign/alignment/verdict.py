@@ -6,13 +6,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 ALIGNED, UNCERTAIN, FAILED, NOT_FINITE = range(4)
-MIN_AGREEMENT = 0.45
+MIN_AGREEMENT = 0.3
 MIN_CONTRAST = 1.5
-# A start that shares less than this with the best one has found another map, and must fit clearly worse.
-RIVAL_AGREEMENT = 0.3
-MAX_RIVALRY = 0.8
-# Unless agreement times contrast reaches this, the whole budget is spent on looking for such a rival.
-CONCLUSIVE = 2.3
+# A start that does not agree with the best one has found another map, which must fit clearly worse.
+MAX_RIVALRY = 0.7
+# Short of these, the whole budget is spent on looking for such a rival.
+CONCLUSIVE_AGREEMENT, CONCLUSIVE_PRODUCT = 0.45, 2.3
 # The final map may differ from the best start in detail, but a map that shares less is another map.
 MIN_KEPT = 0.25
 # Chance translates one held-out pair in thousands.
@@ -116,12 +115,13 @@ def judge(evidence: Evidence, kept: Float[Array, ""] | float = 1.0) -> Status:
     """The verdict on a mapping that has the share `kept` of the best start's translations."""
     best, dtype = best_start(evidence), evidence.contrasts.dtype
     contrast, agreement = evidence.contrasts[best], evidence.agreements[best].max()
-    disagrees = (evidence.agreements[best] < RIVAL_AGREEMENT).at[best].set(False)
+    disagrees = (evidence.agreements[best] < MIN_AGREEMENT).at[best].set(False)
     rival = jnp.max(evidence.contrasts, where=disagrees & (evidence.samples == evidence.samples[best]), initial=0)
     rivalry = jnp.where(contrast > 0, rival / contrast, 1)
     confirmed, distinct = agreement >= MIN_AGREEMENT, contrast >= MIN_CONTRAST
     supervised = dictionary_suffices(evidence) & (evidence.starts > 0)
-    settled = (agreement * contrast >= CONCLUSIVE) | (evidence.starts == len(evidence.contrasts))
+    conclusive = (agreement >= CONCLUSIVE_AGREEMENT) & (agreement * contrast >= CONCLUSIVE_PRODUCT)
+    settled = conclusive | (evidence.starts == len(evidence.contrasts))
     found = supervised | (confirmed & distinct & settled & (rivalry <= MAX_RIVALRY))
     code = jnp.where(distinct & (confirmed | (rivalry <= MAX_RIVALRY / 2)), UNCERTAIN, FAILED)
     code = jnp.where(found, jnp.where(kept >= MIN_KEPT, ALIGNED, FAILED), code)
