@@ -1,5 +1,6 @@
 """The `jgalign` command."""
 
+import io
 import os
 import signal
 import sys
@@ -35,6 +36,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command.set_defaults(run=module.run)
         module.add_arguments(command)
     options = parser.parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # What one command prints another reads, so it is UTF-8 whatever the locale.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         status: int = options.run(options)
         sys.stdout.flush()

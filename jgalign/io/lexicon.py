@@ -17,14 +17,16 @@ def read_lexicon(path: Path | str) -> list[Pair]:
     A third column of numbers, such as the scores that `jgalign translate` writes, is passed over.
     """
     path = Path(path)
-    pairs = []
+    pairs, swapped = [], False
     for place, (number, fields) in enumerate(numbered_rows(path)):
-        if place == 0 and tuple(field.lower() for field in fields[:2]) in HEADINGS:
+        heading = tuple(field.lower() for field in fields[:2])
+        if place == 0 and (heading in HEADINGS or heading[::-1] in HEADINGS):
+            swapped = heading not in HEADINGS
             continue
         if not (len(fields) == 2 or (len(fields) == 3 and is_number(fields[2]))) or not all(fields):
             advice = "; put a tab between the columns if one holds a phrase" if len(fields) > 2 else ""
             raise InputError(path, f"expected two words, but found {' '.join(fields)[:60]!r}{advice}", number)
-        pairs.append((fields[0], fields[1]))
+        pairs.append((fields[1], fields[0]) if swapped else (fields[0], fields[1]))
     if not pairs:
         raise InputError(path, "holds no pairs of words")
     return list(dict.fromkeys(pairs))

@@ -119,6 +119,13 @@ def test_bad_input_gets_status_2_and_one_line_and_writes_nothing(run, tmp_path, 
     assert contents(tmp_path) == before
 
 
+def test_output_is_utf_8_in_any_locale(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    write_table("one.vec", Table(["été"], np.ones((1, 2))))
+    output = subprocess.check_output([sys.executable, "-m", "jgalign", "translate", "one.vec", "one.vec"])
+    assert output.decode().startswith("été\tété\t")
+
+
 def test_the_demo_translates_real_words():
     output = subprocess.run(
         [sys.executable, "-m", "jgalign", "demo"], capture_output=True, text=True, check=True

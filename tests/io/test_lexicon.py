@@ -20,6 +20,10 @@ def test_columns_as_people_set_them(tmp_path, line, heading):
     assert read(tmp_path, "\ufeff" + "".join(line.format(*pair) for pair in pairs)) == PAIRS
 
 
+def test_a_heading_sets_the_order_of_the_columns(tmp_path):
+    assert read(tmp_path, "target,source\nchat,cat\n") == [("cat", "chat")]
+
+
 def test_phrases_need_a_tab_and_commas_in_words_do_not(tmp_path):
     assert read(tmp_path, "ice cream\tglace\n") == [("ice cream", "glace")]
     assert read(tmp_path, "1.5 1,5\n, ,\n; ;\n") == [("1.5", "1,5"), (",", ","), (";", ";")]
