@@ -21,15 +21,10 @@ from jgalign.io.vectors import Table, is_archive, read_table, write_table
 from jgalign.training import batches, schedule, trainer
 from jgalign.training.config import Config
 
-# What each preset gives the settings that are left out.
+# What each preset gives the options that are left out. Section 4.1 of the paper has the second.
 PRESETS: dict[str, dict[str, Any]] = {
-    "default": {"min_count": 5, "subsampling": schedule.SUBSAMPLING},
-    "paper": {
-        # Section 4.1 of the paper.
-        **{"min_count": 101, "epochs": 3, "rate": 0.05, "variance_rate": 0.05, "covariance": "diagonal"},
-        # What it leaves open.
-        **{"window": 3, "margin": 2.0, "max_length": 8.0, "subsampling": 1e-4},
-    },
+    "default": {"min_count": 5},
+    "paper": {"min_count": 101, "epochs": 3, "rate": 0.05, "variance_rate": 0.05, "covariance": "diagonal"},
 }
 MAX_DIMENSION = 4096
 
@@ -48,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--negatives", type=integer(1, 1024), metavar="N", help=f"(default: {Config.negatives})")
     add("--rate", type=_number, metavar="X", help=f"Adagrad's, for the means (default: {Config.rate})")
     add("--variance-rate", type=_number, metavar="X", help=f"(default: {Config.variance_rate})")
-    add("--subsampling", type=_number, metavar="X", help=f"0 for none (default: {schedule.SUBSAMPLING})")
+    add("--subsampling", type=_number, default=schedule.SUBSAMPLING, metavar="X", help="0 for none (default: 1e-4)")
     add("--epochs", type=integer(1), metavar="N", help="(default: from 50 on a small text to 3 on a large one)")
     add("--min-count", type=integer(1), metavar="N", help="leave out rarer words (default: 5)")
     add("--max-words", type=integer(2), default=500_000, metavar="N", help="the largest vocabulary (default: 500000)")
@@ -66,7 +61,6 @@ def run(options: argparse.Namespace) -> int:
         raise InputError("--preset paper", "fine-tunes given vectors, and needs --init")
     given = PRESETS[options.preset] | {name: value for name, value in vars(options).items() if value is not None}
     config = Config(**{field.name: given[field.name] for field in dataclasses.fields(Config) if field.name in given})
-    options.subsampling = given["subsampling"]
     checkpoint = options.out.with_name(options.out.name + ".checkpoint")
     inputs = [path for path in (options.corpus, options.init) if path]
     with (

@@ -9,9 +9,9 @@ from jaxtyping import Array, Bool, Float, Int
 from jgalign.ops.products import matmul
 
 # Each update overshoots, which cuts the iterations by about three. A problem that takes long wants
-# more, so the share grows. Up to 0.7, and taken of a log-step clipped to 1, every update still
-# raises the dual objective.
-FIRST_OVERSHOOT, OVERSHOOT_GROWTH, MAX_OVERSHOOT = 0.38, 0.012, 0.7
+# more, so the share grows. Taken of a log-step clipped to 1, every update still raises the dual objective.
+# A higher cap amplifies float32's rounding until a plan of 8,000 rows cannot meet the default tolerance.
+FIRST_OVERSHOOT, OVERSHOOT_GROWTH, MAX_OVERSHOOT = 0.38, 0.012, 0.55
 # Scalings are folded into the kernel when their logarithm passes this. Entries of the kernel that
 # underflow float32, below exp(-87), then stand for less than exp(-37) of mass.
 MAX_LOG_SCALING = 25.0

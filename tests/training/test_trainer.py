@@ -48,11 +48,7 @@ def test_a_step_is_dense_adagrad_and_leaves_other_rows_alone():
     gradients = jax.grad(loss, (0, 1))(state.words.parameters, state.contexts.parameters)
     after, _ = step(KEY, state, Batch(tokens, 0 * tokens), config)
     for old, new, gradient in zip(state[:2], after[:2], gradients, strict=True):
-        change = (
-            np.array([config.rate] * 3 + [config.variance_rate])
-            * gradient
-            / np.sqrt(trainer.INITIAL_ACCUMULATOR + gradient**2)
-        )
+        change = np.array([0.7, 0.7, 0.7, 0.04]) * gradient / np.sqrt(trainer.INITIAL_ACCUMULATOR + gradient**2)
         np.testing.assert_allclose(new.parameters, old.parameters - change, atol=1e-5)
         np.testing.assert_array_equal(new.parameters[10:], old.parameters[10:])
 
