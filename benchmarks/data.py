@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jgalign.evaluation.translation import precision_at_k, translation_ranks
+from jgalign.evaluation.translation import padded_answers, precision_at_k, translation_ranks
 from jgalign.io.vectors import Table, read_table
 
 LEXICON_WORDS = 5000
@@ -54,6 +54,5 @@ def as_rows(lexicon):
 
 def accuracy(source, target, lexicon, criterion="csls"):
     """P@1 in per cent, of mapped vectors."""
-    width = max(map(len, lexicon.values()))
-    answers = np.array([right + [-1] * (width - len(right)) for right in lexicon.values()])
+    answers = padded_answers(lexicon.values())
     return 100 * float(precision_at_k(translation_ranks(source, target, np.array(list(lexicon)), answers, criterion)))

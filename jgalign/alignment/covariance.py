@@ -6,6 +6,7 @@ from jaxtyping import Array, Float
 
 from jgalign.alignment.wasserstein import move
 from jgalign.embedding import Embedding
+from jgalign.ops.gaussian import diagonals
 from jgalign.ops.products import matmul
 from jgalign.ops.transport import sinkhorn
 
@@ -55,9 +56,9 @@ def objective(
 
 
 def _matched_variances(rotation: Array, source: Embedding, target: Embedding, plan: Array) -> tuple[Array, Array]:
-    if source.variance is not None and target.variance is not None and source.factor is None and target.factor is None:
+    if variances := diagonals(source, target):
         shape = source.mean.shape
-        return jnp.broadcast_to(source.variance, shape), jnp.broadcast_to(matmul(plan, target.variance), shape)
+        return jnp.broadcast_to(variances[0], shape), jnp.broadcast_to(matmul(plan, variances[1]), shape)
     turned = matmul(rotation.T, source.root())
     rows, columns = plan.shape
     return matmul(turned, turned.mT).reshape(rows, -1), matmul(plan, target.covariance().reshape(columns, -1))

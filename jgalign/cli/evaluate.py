@@ -10,7 +10,7 @@ import numpy as np
 from jgalign.cli import evaluate_words
 from jgalign.cli.common import DONE, add_pair_options, check_criterion, embedding_of, read_aligned_pair
 from jgalign.evaluation.retrieval import CRITERIA, default_criterion
-from jgalign.evaluation.translation import mean_reciprocal_rank, precision_at_k, translation_ranks
+from jgalign.evaluation.translation import mean_reciprocal_rank, padded_answers, precision_at_k, translation_ranks
 from jgalign.io.errors import InputError
 from jgalign.io.lexicon import known_pairs, read_lexicon
 from jgalign.io.vectors import read_table
@@ -90,9 +90,7 @@ def _translation(options: argparse.Namespace) -> dict[str, Any]:
     gold: dict[int, list[int]] = {}
     for row, answer in known_pairs(path, lexicon, source.rows(), target.rows()):
         gold.setdefault(row, []).append(answer)
-    answers = np.full((len(gold), max(map(len, gold.values()))), -1)
-    for padded, right in zip(answers, gold.values(), strict=True):
-        padded[: len(right)] = right
+    answers = padded_answers(gold.values())
     words = len({left for left, _ in lexicon})
     coverage = len(gold) / words
 

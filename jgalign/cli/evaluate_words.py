@@ -1,5 +1,6 @@
 """`evaluate --similarity` and `--entailment`: one embedding against people's judgements of word pairs."""
 
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -28,34 +29,25 @@ def similarity(table: Table, path: Path) -> dict[str, Any]:
 
 def entailment(table: Table, positive: Path, negative: Path) -> dict[str, Any]:
     """How well each measure tells the pairs whose first word is a kind of the second from the others."""
-    pairs, labels = [], []
-    for path in (positive, negative):
-        listed = read_lexicon(path)
-        _rows(table, path, listed)
-        pairs += listed
-        labels += [path is positive] * len(listed)
-    known, measures = _measures(table, positive, pairs)
-    truth = jnp.array(labels)[known]
+    (known_yes, yes), (known_no, no) = (_measures(table, path, read_lexicon(path)) for path in (positive, negative))
+    known = np.concatenate([known_yes, known_no])
+    measures = {name: jnp.concatenate([yes[name], no[name]]) for name in yes}
+    truth = jnp.arange(known.sum()) < known_yes.sum()
     scores = {
         metric.__name__: {name: round(float(metric(values, truth)), 4) for name, values in measures.items()}
         for metric in (average_precision, best_f1)
     }
-    return {"pairs": len(pairs), "known": int(known.sum()), **scores}
-
-
-def _rows(table: Table, path: Path, pairs: list[tuple[str, str]]) -> tuple[np.ndarray, np.ndarray]:
-    """Which pairs have vectors, and their rows."""
-    index = table.rows()
-    rows = [(find(left, index), find(right, index)) for left, right in pairs]
-    known = [pair for pair in rows if None not in pair]
-    if not known:
-        raise InputError(path, f"none of its {len(pairs)} pairs has vectors for both words")
-    return np.array([None not in pair for pair in rows]), np.array(known)
+    return {"pairs": len(known), "known": int(known.sum()), **scores}
 
 
 def _measures(table: Table, path: Path, pairs: list[tuple[str, str]]) -> tuple[np.ndarray, dict[str, Array]]:
-    known, rows = _rows(table, path, pairs)
-    first, second = (embedding_of(table, column) for column in rows.T)
+    """Which pairs have vectors, and each measure of those."""
+    index = table.rows()
+    rows = [(find(left, index), find(right, index)) for left, right in pairs]
+    known = np.array([None not in pair for pair in rows])
+    if not known.any():
+        raise InputError(path, f"none of its {len(pairs)} pairs has vectors for both words")
+    first, second = (embedding_of(table, column) for column in np.array(list(itertools.compress(rows, known))).T)
     measures = {"cosine": jnp.sum(unit(first.mean) * unit(second.mean), axis=1)}
     if first.gaussian:
         measures |= {name: measure(first, second) for name, measure in SIMILARITIES.items()}

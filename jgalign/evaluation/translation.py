@@ -1,13 +1,24 @@
 """Word translation accuracy against a lexicon."""
 
+from collections.abc import Collection
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
 from jgalign.embedding import Embedding, as_embedding
 from jgalign.evaluation.retrieval import Criterion, scorer
 from jgalign.ops.neighbours import in_blocks
+
+
+def padded_answers(answers: Collection[list[int]]) -> Int[Array, "n a"]:
+    """Each query's right target rows in the form that `translation_ranks` takes."""
+    padded = np.full((len(answers), max(map(len, answers))), -1)
+    for row, right in zip(padded, answers, strict=True):
+        row[: len(right)] = right
+    return jnp.asarray(padded)
 
 
 @jax.jit(static_argnames="criterion")

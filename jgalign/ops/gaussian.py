@@ -21,8 +21,8 @@ def squared_wasserstein(first: Embedding, second: Embedding) -> Float[Array, "..
     [2.0]
     """
     squares = (first.mean - second.mean) ** 2
-    if diagonals := _diagonals(first, second):
-        return jnp.sum(squares + (jnp.sqrt(diagonals[0]) - jnp.sqrt(diagonals[1])) ** 2, axis=-1)
+    if variances := diagonals(first, second):
+        return jnp.sum(squares + (jnp.sqrt(variances[0]) - jnp.sqrt(variances[1])) ** 2, axis=-1)
     left, right = first.root(), second.root()
     fidelity = jnp.linalg.svd(matmul(left.mT, right), compute_uv=False).sum(axis=-1)
     return squares.sum(axis=-1) + jnp.maximum(_total(left) + _total(right) - 2 * fidelity, 0)
@@ -36,8 +36,8 @@ def kl_divergence(first: Embedding, second: Embedding) -> Float[Array, "..."]:
     [True]
     """
     gap = first.mean - second.mean
-    if diagonals := _diagonals(first, second):
-        spread = jnp.sum((diagonals[0] + gap**2) / diagonals[1], axis=-1)
+    if variances := diagonals(first, second):
+        spread = jnp.sum((variances[0] + gap**2) / variances[1], axis=-1)
     else:
         lower, root = jnp.linalg.cholesky(second.covariance()), first.root()
         spread = _whitened_total(lower, root) + _whitened_total(lower, gap[..., None])
@@ -52,8 +52,8 @@ def log_expected_likelihood(first: Embedding, second: Embedding) -> Float[Array,
     0.3989
     """
     gap = first.mean - second.mean
-    if diagonals := _diagonals(first, second):
-        total = diagonals[0] + diagonals[1]
+    if variances := diagonals(first, second):
+        total = variances[0] + variances[1]
         terms = jnp.sum(gap**2 / total + jnp.log(total), axis=-1)
     else:
         lower = jnp.linalg.cholesky(first.covariance() + second.covariance())
@@ -61,7 +61,8 @@ def log_expected_likelihood(first: Embedding, second: Embedding) -> Float[Array,
     return -(terms + gap.shape[-1] * math.log(2 * math.pi)) / 2
 
 
-def _diagonals(first: Embedding, second: Embedding) -> tuple[Array, Array] | None:
+def diagonals(first: Embedding, second: Embedding) -> tuple[Array, Array] | None:
+    """Both sides' variances, if those are their whole covariances."""
     if first.variance is None or second.variance is None or first.factor is not None or second.factor is not None:
         return None
     return first.variance, second.variance
