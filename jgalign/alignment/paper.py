@@ -15,6 +15,9 @@ from jgalign.embedding import Embedding
 from jgalign.mapping import Mapping, sphere_map
 from jgalign.ops.products import matmul
 
+# The next step moves the rotation by far more than this and projects it again, so only the last projection is exact.
+SLACK = 0.01
+
 
 class Problem(NamedTuple):
     """The words to train on, with normalised means of one dimension, and the maps that made them so."""
@@ -70,14 +73,24 @@ def init(problem: Problem, config: PaperConfig) -> State:
 
 
 def step(
-    key: PRNGKeyArray, state: State, problem: Problem, config: PaperConfig, batch_size: int
+    key: PRNGKeyArray,
+    state: State,
+    problem: Problem,
+    config: PaperConfig,
+    batch_size: int,
+    slack: Float[Array, ""] | float = 0.0,
 ) -> tuple[State, wasserstein.Info]:
     """One step on the means and, for Gaussians, the nested steps on the variances."""
     rows, columns = wasserstein.sample_batches(key, len(problem.source.mean), len(problem.target.mean), batch_size)
     source, target = problem.source.take(rows), problem.target.take(columns)
     optimiser = optax.sgd(config.rate)
     (rotation, _), info, transport = wasserstein.update(
-        wasserstein.init(state.rotation, optimiser), source.mean, target.mean, optimiser, epsilon=config.epsilon
+        wasserstein.init(state.rotation, optimiser),
+        source.mean,
+        target.mean,
+        optimiser,
+        epsilon=config.epsilon,
+        slack=slack,
     )
     if source.gaussian and config.covariance_steps:
         rate = config.covariance_rate * config.rate
@@ -92,9 +105,10 @@ def advance(
     key: PRNGKeyArray, state: State, until: Int[Array, ""] | int, problem: Problem, config: PaperConfig, batch_size: int
 ) -> State:
     """Step until `state.steps` is `until`. Where a run is cut into calls does not change its result."""
-    return jax.lax.fori_loop(
-        state.steps,
-        until,
-        lambda index, state: step(jax.random.fold_in(key, index), state, problem, config, batch_size)[0],
-        state,
-    )
+    total = sum(steps for _, steps in schedule(config))
+
+    def next_step(index: Array, state: State) -> State:
+        slack = jnp.where(index + 1 < total, SLACK, 0)
+        return step(jax.random.fold_in(key, index), state, problem, config, batch_size, slack)[0]
+
+    return jax.lax.fori_loop(state.steps, until, next_step, state)

@@ -67,11 +67,13 @@ def update(
     extra_cost: Float[Array, "b c"] | None = None,
     tolerance: Float[Array, ""] | float = 1e-3,
     max_iterations: int = 1000,
+    slack: Float[Array, ""] | float = 0.0,
 ) -> tuple[State, Info, Transport]:
     """Match two batches under the current rotation, then move the rotation toward that matching.
 
     The plan P is Sinkhorn's for the cost `extra_cost` - X R Yᵀ. The optimiser gets the gradient
     -Xᵀ P Y / b, and its result is projected onto O(d). `optax.sgd(500.0)` gives the paper's step.
+    `tolerance` and `max_iterations` go to `sinkhorn`, and `slack` to `nearest_orthogonal`.
     """
     cost = matmul(matmul(source, -state.rotation), target.T)
     cost = cost if extra_cost is None else cost + extra_cost
@@ -79,15 +81,17 @@ def update(
     transport = sinkhorn(cost, epsilon, floor=floor, tolerance=tolerance, max_iterations=max_iterations)
     gradient = matmul(source.T, transport.match(target)) / -len(source)
     change, optimiser_state = optimiser.update(gradient, state.optimiser_state, state.rotation)
-    rotation = move(state.rotation, jnp.asarray(change))
+    rotation = move(state.rotation, jnp.asarray(change), slack)
     info = Info(-matmul(gradient.ravel(), state.rotation.ravel()), transport.iterations, transport.converged)
     return State(rotation, optimiser_state), info, transport
 
 
-def move(rotation: Float[Array, "d d"], change: Float[Array, "d d"]) -> Float[Array, "d d"]:
+def move(
+    rotation: Float[Array, "d d"], change: Float[Array, "d d"], slack: Float[Array, ""] | float = 0.0
+) -> Float[Array, "d d"]:
     """`rotation + change`, projected onto O(d)."""
     # A step that mostly agrees with the rotation leaves the smallest singular values near 1.
-    return nearest_orthogonal(rotation + change.astype(rotation.dtype), floor=0.7)
+    return nearest_orthogonal(rotation + change.astype(rotation.dtype), floor=0.7, slack=slack)
 
 
 def step(

@@ -21,7 +21,9 @@ LARGE = 200
 NEARLY_DONE = 0.9999
 
 
-def nearest_orthogonal(matrix: Float[Array, "d d"], *, floor: Float[Array, ""] | float = 0.0) -> Float[Array, "d d"]:
+def nearest_orthogonal(
+    matrix: Float[Array, "d d"], *, floor: Float[Array, ""] | float = 0.0, slack: Float[Array, ""] | float = 0.0
+) -> Float[Array, "d d"]:
     """The orthogonal matrix nearest to `matrix`: U Vᵀ of its SVD, found by matrix products alone.
 
     This is the Newton-Schulz iteration X ← a(3 - a²XXᵀ)X/2, with `a` fitted at each turn to the
@@ -32,13 +34,14 @@ def nearest_orthogonal(matrix: Float[Array, "d d"], *, floor: Float[Array, ""] |
     Args:
         matrix: Any square matrix.
         floor: A guess at the smallest singular value. It changes the speed, not the result.
+        slack: By how much the result's singular values may miss 1, in root mean square. Some slack saves a turn.
 
     >>> bool(jnp.allclose(nearest_orthogonal(jnp.diag(jnp.array([3.0, 0.5]))), jnp.eye(2), atol=1e-5))
     True
     """
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"matrix must be square, but has shape {matrix.shape}")
-    return _polar(jnp.asarray(matrix), jnp.asarray(floor, matrix.dtype))
+    return _polar(jnp.asarray(matrix), jnp.asarray(floor, matrix.dtype), jnp.asarray(slack, matrix.dtype))
 
 
 def procrustes(source: Float[Array, "n d"], target: Float[Array, "n d"]) -> Float[Array, "d d"]:
@@ -52,15 +55,16 @@ def procrustes(source: Float[Array, "n d"], target: Float[Array, "n d"]) -> Floa
 
 
 @jax.custom_jvp
-def _polar(matrix: Array, floor: Array) -> Array:
+def _polar(matrix: Array, floor: Array, slack: Array) -> Array:
     size, eps = len(matrix), float(jnp.finfo(matrix.dtype).eps)
     identity = jnp.eye(size, dtype=matrix.dtype)
+    nearly_done = jnp.minimum(NEARLY_DONE, 1 - 2 * slack)
 
     def turn(x: Array, gram: Array, low: Array) -> tuple[Array, Array]:
         gain = jnp.sqrt(3 / (1 + low + low * low))
         low = jnp.minimum(1.5 * gain * low - 0.5 * (gain * low) ** 3, 1)
         # A turn leaves the singular values in [low, 1]; at the end that is centred on 1, which halves the error.
-        centring = jnp.where(low > NEARLY_DONE, 2 / (1 + low), 1)
+        centring = jnp.where(low > nearly_done, 2 / (1 + low), 1)
         return matmul(1.5 * gain * centring * identity - 0.5 * gain**3 * centring * gram, x), low
 
     def error(x: Array) -> Array:
@@ -70,7 +74,7 @@ def _polar(matrix: Array, floor: Array) -> Array:
     def next_turn(state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
         x, low, missed, turns = state
         x, low = turn(x, _gram(x), low)
-        return x, low, jax.lax.cond(low > NEARLY_DONE, error, lambda _: missed, x), turns + 1
+        return x, low, jax.lax.cond(low > nearly_done, error, lambda _: missed, x), turns + 1
 
     # Zero is a fixed point of every turn; a generic nudge at rounding level leaves no singular value there.
     generic = np.random.default_rng(0).normal
@@ -82,7 +86,7 @@ def _polar(matrix: Array, floor: Array) -> Array:
     gram = _gram(x)
     ceiling = HEADROOM * jnp.sqrt(jnp.linalg.norm(gram))
     x, low = turn(x / ceiling, gram / ceiling**2, jnp.clip(floor / (largest * ceiling), MIN_FLOOR, 1))
-    tolerance = 4 * eps * size
+    tolerance = jnp.maximum(4 * eps * size, 2 * slack * size**0.5)
     start = x, low, jnp.array(jnp.inf, matrix.dtype), jnp.array(0)
     return jax.lax.while_loop(lambda state: (state[2] > tolerance) & (state[3] < MAX_TURNS), next_turn, start)[0]
 
@@ -97,7 +101,7 @@ def _gram(x: Array) -> Array:
 
 
 @_polar.defjvp
-def _polar_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+def _polar_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
     # With matrix = Q H, dQ = Q W where H W + W H = QᵀdM - dMᵀQ. That divides by sums of singular
     # values, where the derivative of an SVD divides by their differences.
     rotation = _polar(*primals)

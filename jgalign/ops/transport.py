@@ -10,13 +10,15 @@ from jgalign.ops.products import matmul
 
 # Each update overshoots, which cuts the iterations by about three. A problem that takes long wants
 # more, so the share grows. Taken of a log-step clipped to 1, every update still raises the dual objective.
-# A higher cap amplifies float32's rounding until a plan of 8,000 rows cannot meet the default tolerance.
+# A higher cap amplifies rounding errors.
 FIRST_OVERSHOOT, OVERSHOOT_GROWTH, MAX_OVERSHOOT = 0.38, 0.012, 0.55
 # Scalings are folded into the kernel when their logarithm passes this. Entries of the kernel that
 # underflow float32, below exp(-87), then stand for less than exp(-37) of mass.
 MAX_LOG_SCALING = 25.0
 # Stands in for a sum that has underflowed; its scaling is then out of range, and is folded in.
 MIN_SUM = 1e-20
+# Rounding alone can leave an error of this many machine epsilons for each row and column.
+ROUNDING = 4
 
 
 class Transport(NamedTuple):
@@ -29,7 +31,7 @@ class Transport(NamedTuple):
         potential: The columns' dual potential, in the cost's units. It is the next call's `warm_start`.
         error: The Euclidean norm of what all row and column sums miss by.
         iterations: How many updates of both sides were made.
-        converged: Whether `error` is within the tolerance.
+        converged: Whether `error` is within the tolerance, or has stopped falling at the level of rounding.
     """
 
     row_scaling: Float[Array, " n"]
@@ -60,6 +62,7 @@ class _Scaling(NamedTuple):
     column_sums: Array
     error: Array
     iterations: Array
+    converged: Array
 
 
 def marginals(
@@ -109,11 +112,12 @@ def sinkhorn(
     rows, columns = marginals(cost, source_mask, target_mask)
     dtype = rows.dtype
     epsilon = jnp.asarray(epsilon, dtype)
+    rounding = ROUNDING * float(jnp.finfo(dtype).eps) * sum(cost.shape)
     if source_mask is not None or target_mask is not None:
         cost = jnp.where((rows > 0)[:, None] & (columns > 0), cost, jnp.inf)
 
     def unfinished(state: _Scaling) -> Array:
-        return (state.error > tolerance) & (state.iterations < max_iterations)
+        return ~state.converged & ~jnp.isnan(state.error) & (state.iterations < max_iterations)
 
     def in_range(state: _Scaling) -> Array:
         return jnp.max(jnp.abs(jnp.concatenate([state.log_rows, state.log_columns]))) < MAX_LOG_SCALING
@@ -124,20 +128,24 @@ def sinkhorn(
     def solve(row_shift: Array, column_shift: Array, iterations: Array) -> tuple[Array, Array, _Scaling]:
         kernel = jnp.exp((row_shift - cost + column_shift) * (1 / epsilon))
 
-        def update_rows(log_rows: Array, log_columns: Array, overshoot: Array | float, iterations: Array) -> _Scaling:
+        def update_rows(before: _Scaling, log_columns: Array, overshoot: Array | float) -> _Scaling:
             scaling = jnp.exp(log_columns)
             row_sums = matmul(kernel, scaling)
-            log_rows = _rescale(log_rows, rows, row_sums, overshoot)
+            log_rows = _rescale(before.log_rows, rows, row_sums, overshoot)
             column_sums = matmul(jnp.exp(log_rows), kernel)
             missed = jnp.concatenate([jnp.exp(log_rows) * row_sums - rows, scaling * column_sums - columns])
-            return _Scaling(log_rows, log_columns, column_sums, jnp.sqrt(matmul(missed, missed)), iterations + 1)
+            error = jnp.sqrt(matmul(missed, missed))
+            converged = (error <= tolerance) | ((before.error <= error) & (error <= rounding))
+            return _Scaling(log_rows, log_columns, column_sums, error, before.iterations + 1, converged)
 
         def iterate(state: _Scaling) -> _Scaling:
             overshoot = jnp.minimum(FIRST_OVERSHOOT + OVERSHOOT_GROWTH * state.iterations.astype(dtype), MAX_OVERSHOOT)
             log_columns = _rescale(state.log_columns, columns, state.column_sums, overshoot)
-            return update_rows(state.log_rows, log_columns, overshoot, state.iterations)
+            return update_rows(state, log_columns, overshoot)
 
-        state = update_rows(jnp.zeros_like(rows), jnp.zeros_like(columns), 0, iterations)
+        zeros = jnp.zeros_like(columns)
+        unscaled = _Scaling(jnp.zeros_like(rows), zeros, zeros, jnp.array(jnp.inf, dtype), iterations, jnp.array(False))
+        state = update_rows(unscaled, zeros, 0)
         state = jax.lax.while_loop(lambda state: unfinished(state) & in_range(state), iterate, state)
         return kernel, column_shift + epsilon * state.log_columns, state
 
@@ -156,9 +164,7 @@ def sinkhorn(
     first = solve(row_shift, potential, jnp.array(0, jnp.int32))
     kernel, potential, state = jax.lax.while_loop(lambda outer: unfinished(outer[2]), fold, first)
     scalings = jnp.exp(state.log_rows), jnp.exp(state.log_columns)
-    return Transport(
-        scalings[0], kernel, scalings[1], potential, state.error, state.iterations, state.error <= tolerance
-    )
+    return Transport(scalings[0], kernel, scalings[1], potential, state.error, state.iterations, state.converged)
 
 
 def _rescale(log_scaling: Array, mass: Array, sums: Array, overshoot: Array | float) -> Array:

@@ -32,6 +32,13 @@ def test_procrustes_equals_scipy(size):
     np.testing.assert_allclose(procrustes(x, y), expected, atol=2e-4)
 
 
+@given(st.integers(0, 1000), st.sampled_from([0.0, 0.7, 50.0]))
+def test_slack_bounds_the_distance_from_the_projection(seed, floor):
+    matrix = normal(seed, 12, 12)
+    missed = compiled(matrix, floor=floor, slack=0.01) - scipy.linalg.polar(matrix)[0]
+    assert np.linalg.norm(missed) / 12**0.5 < 0.02
+
+
 def test_the_gradient_at_an_orthogonal_matrix_is_the_tangent_projection():
     point, weights = rotation(0, 5), normal(1, 5, 5)
     gradient = jax.grad(lambda matrix: (nearest_orthogonal(matrix) * weights).sum())(point)

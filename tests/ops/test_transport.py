@@ -85,3 +85,10 @@ def test_matching_equals_products_with_the_plan():
     transport, x, y = sinkhorn(normal(0, 6, 5), 0.3), normal(1, 6, 3), normal(2, 5, 3)
     np.testing.assert_allclose(transport.match(y), transport.plan @ y, atol=1e-5)
     np.testing.assert_allclose(transport.match_back(x), transport.plan.T @ x, atol=1e-5)
+
+
+def test_a_tolerance_under_rounding_does_not_spend_every_iteration():
+    transport = sinkhorn(normal(0, 1500, 1500) / 10, 0.05, tolerance=1e-9)
+    assert transport.converged
+    assert transport.iterations < 50
+    np.testing.assert_allclose(np.asarray(transport.plan, float).sum(0), 1, atol=1e-4)
