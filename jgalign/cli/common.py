@@ -1,6 +1,7 @@
 """What the subcommands share: exit statuses, argument types, progress and mapped tables."""
 
 import argparse
+import math
 import sys
 import time
 from collections.abc import Callable
@@ -32,6 +33,20 @@ def integer(least: int, most: int = 2**31 - 1) -> Callable[[str], int]:
         return int(text)
 
     return whole_number
+
+
+def number(text: str) -> float:
+    """An argument type for finite numbers that are not negative."""
+    if not 0 <= float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"must be a number of at least 0, but is {text}")
+    return float(text)
+
+
+def share(text: str) -> float:
+    """An argument type for numbers from 0 to just under 1."""
+    if not 0 <= float(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be at least 0 and under 1, but is {text}")
+    return float(text)
 
 
 class ProgressLine:

@@ -3,7 +3,6 @@
 import argparse
 import dataclasses
 import hashlib
-import math
 import tempfile
 import time
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jgalign.cli.common import DONE, ProgressLine, integer
+from jgalign.cli.common import DONE, ProgressLine, integer, number
 from jgalign.io.checkpoint import read_checkpoint, write_checkpoint
 from jgalign.io.corpus import Corpus, read_corpus
 from jgalign.io.errors import InputError
@@ -21,10 +20,15 @@ from jgalign.io.vectors import Table, is_archive, read_table, write_table
 from jgalign.training import batches, schedule, trainer
 from jgalign.training.config import Config
 
-# What each preset gives the options that are left out. Section 4.1 of the paper has the second.
+# What each preset gives the settings that are left out.
 PRESETS: dict[str, dict[str, Any]] = {
-    "default": {"min_count": 5},
-    "paper": {"min_count": 101, "epochs": 3, "rate": 0.05, "variance_rate": 0.05, "covariance": "diagonal"},
+    "default": {"min_count": 5, "subsampling": schedule.SUBSAMPLING, "first_variance": trainer.INITIAL_VARIANCE},
+    "paper": {
+        # Section 4.1 of the paper.
+        **{"min_count": 101, "epochs": 3, "rate": 0.05, "variance_rate": 0.05, "covariance": "diagonal"},
+        # What it leaves open.
+        **{"window": 3, "margin": 2.0, "max_length": 8.0, "subsampling": 1e-4, "first_variance": 1.0},
+    },
 }
 MAX_DIMENSION = 4096
 
@@ -41,14 +45,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--covariance", choices=("spherical", "diagonal"), help=f"(default: {Config.covariance})")
     add("--window", type=integer(1, batches.STRETCH_TOKENS // 2), metavar="N", help=f"(default: {Config.window})")
     add("--negatives", type=integer(1, 1024), metavar="N", help=f"(default: {Config.negatives})")
-    add("--rate", type=_number, metavar="X", help=f"Adagrad's, for the means (default: {Config.rate})")
-    add("--variance-rate", type=_number, metavar="X", help=f"(default: {Config.variance_rate})")
-    add("--subsampling", type=_number, default=schedule.SUBSAMPLING, metavar="X", help="0 for none (default: 1e-4)")
+    add("--rate", type=number, metavar="X", help=f"Adagrad's, for the means (default: {Config.rate})")
+    add("--variance-rate", type=number, metavar="X", help=f"(default: {Config.variance_rate})")
+    add("--subsampling", type=number, metavar="X", help="0 for none")
+    add("--margin", type=number, metavar="X", help="by how much a true context should beat a random one")
+    add("--max-length", type=number, metavar="X", help="the bound on a mean's length")
     add("--epochs", type=integer(1), metavar="N", help="(default: from 50 on a small text to 3 on a large one)")
     add("--min-count", type=integer(1), metavar="N", help="leave out rarer words (default: 5)")
     add("--max-words", type=integer(2), default=500_000, metavar="N", help="the largest vocabulary (default: 500000)")
     add("--seed", type=integer(0, 2**32 - 1), default=0, metavar="N", help="(default: 0)")
-    add("--checkpoint-seconds", type=_number, default=60, metavar="X", help="time between checkpoints (default: 60)")
+    add("--checkpoint-seconds", type=number, default=60, metavar="X", help="time between checkpoints (default: 60)")
     add("--overwrite", action="store_true", help="replace FILE.npz if it exists")
     add("--quiet", action="store_true", help="show no progress")
 
@@ -61,6 +67,7 @@ def run(options: argparse.Namespace) -> int:
         raise InputError("--preset paper", "fine-tunes given vectors, and needs --init")
     given = PRESETS[options.preset] | {name: value for name, value in vars(options).items() if value is not None}
     config = Config(**{field.name: given[field.name] for field in dataclasses.fields(Config) if field.name in given})
+    options.subsampling, options.first_variance = given["subsampling"], given["first_variance"]
     checkpoint = options.out.with_name(options.out.name + ".checkpoint")
     inputs = [path for path in (options.corpus, options.init) if path]
     with (
@@ -104,10 +111,8 @@ def _train(
 ) -> trainer.State:
     start = None if means is None else hashlib.sha256(means.tobytes()).hexdigest()
     name = repr((corpus.digest, start, dataclasses.astuple(config), epochs, options.subsampling, options.seed))
-    done, state = (
-        0,
-        jax.jit(trainer.init)(jax.random.key(options.seed), corpus.counts.astype(np.float32), config, means),
-    )
+    key, counts = jax.random.key(options.seed), corpus.counts.astype(np.float32)
+    done, state = 0, jax.jit(trainer.init)(key, counts, config, means, options.first_variance)
     if checkpoint.exists():
         done, state = read_checkpoint(checkpoint, name, state)
         progress(f"resuming from {checkpoint}")
@@ -133,16 +138,7 @@ def _train(
 
 
 def _first_means(path: Path, table: Table, words: list[str]) -> np.ndarray:
-    """Each word's vector in `table`, or zeros where it has none."""
-    known = table.rows()
-    rows = np.array([known.get(word, -1) for word in words])
-    means = np.where(rows[:, None] >= 0, table.vectors[rows], np.float32(0))
+    means = table.lookup(words)
     if not means.any():
         raise InputError(path, f"has a vector for none of the corpus's {len(words)} words")
     return means
-
-
-def _number(text: str) -> float:
-    if not 0 <= float(text) < math.inf:
-        raise argparse.ArgumentTypeError(f"must be a number of at least 0, but is {text}")
-    return float(text)

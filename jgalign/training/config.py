@@ -30,11 +30,11 @@ class Config:
     dimension: int = static(100)
     energy: Literal["kl", "likelihood"] = static("kl")
     covariance: Literal["spherical", "diagonal"] = static("spherical")
-    window: int = static(3)
+    window: int = static(2)
     negatives: int = static(32)
-    rate: Scalar = 0.7
+    rate: Scalar = 0.35
     variance_rate: Scalar = 0.04
-    margin: Scalar = 2.0
-    max_length: Scalar = 8.0
+    margin: Scalar = 5.0
+    max_length: Scalar = 6.0
     min_variance: Scalar = 0.2
     max_variance: Scalar = 5.0

@@ -9,16 +9,16 @@ from jaxtyping import Array, Float
 from jgalign.training import batches, trainer
 from jgalign.training.config import Config
 
-SUBSAMPLING = 1e-4
+SUBSAMPLING = 5e-4
 
 
 def default_epochs(tokens: int) -> int:
     """More passes over less text.
 
     >>> [default_epochs(tokens) for tokens in (500_000, 10_000_000, 100_000_000)]
-    [28, 6, 3]
+    [20, 4, 3]
     """
-    return min(max(round(20_000 / tokens**0.5), 3), 50)
+    return min(max(round(14_000 / tokens**0.5), 3), 50)
 
 
 def run(

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jgalign.embedding import Embedding
 from jgalign.ops.normalise import lengths
-from jgalign.settings import check_static
+from jgalign.settings import Scalar, check_static
 from jgalign.training.config import Config
 from jgalign.training.energy import stretch_loss
 
@@ -19,6 +19,8 @@ INITIAL_LENGTH = 0.5
 # Given means are scaled to this median length, about what training from nothing ends at.
 GIVEN_LENGTH = 6.0
 INITIAL_ACCUMULATOR = 2.0
+# Rare words stay near their first variance. It lies under what frequent ones reach, so that width tells frequency.
+INITIAL_VARIANCE = 0.5
 
 
 class Rows(NamedTuple):
@@ -49,9 +51,13 @@ class Batch(NamedTuple):
 
 
 def init(
-    key: PRNGKeyArray, counts: Float[Array, " v"], config: Config, means: Float[Array, "v d"] | None = None
+    key: PRNGKeyArray,
+    counts: Float[Array, " v"],
+    config: Config,
+    means: Float[Array, "v d"] | None = None,
+    variance: Scalar = INITIAL_VARIANCE,
 ) -> State:
-    """Unit variances, and small random means except where a row of `means` is not zero."""
+    """One `variance` throughout, and small random means except where a row of `means` is not zero."""
     check_static(config)
     dtype = jnp.result_type(float) if means is None else means.dtype
     shape = len(counts), config.dimension
@@ -63,7 +69,8 @@ def init(
             mean = jnp.where(
                 given, means * GIVEN_LENGTH / jnp.nanmedian(jnp.where(given, lengths(means), jnp.nan)), mean
             )
-        parameters = _bounded(jnp.pad(mean, ((0, 0), (0, 1 if config.covariance == "spherical" else shape[1]))), config)
+        padding = (0, 0), (0, 1 if config.covariance == "spherical" else shape[1])
+        parameters = _bounded(jnp.pad(mean, padding, constant_values=jnp.log(variance).astype(dtype)), config)
         return Rows(parameters, _optimiser().init(parameters))
 
     noise = jnp.cumsum(jnp.asarray(counts, dtype) ** NOISE_POWER)
@@ -80,7 +87,7 @@ def step(key: PRNGKeyArray, state: State, batch: Batch, config: Config) -> tuple
     >>> state = init(jax.random.key(0), jnp.ones(3), config)
     >>> state, loss = step(jax.random.key(1), state, Batch(text, 0 * text), config)
     >>> embedding(state, config).variance.shape, round(float(loss))
-    ((3, 1), 2)
+    ((3, 1), 5)
     """
     draws = jax.random.uniform(key, (len(batch.tokens), config.negatives), state.noise.dtype)
     negatives = jnp.minimum(jnp.searchsorted(state.noise, draws), len(state.noise) - 1)

@@ -48,7 +48,11 @@ def test_a_step_is_dense_adagrad_and_leaves_other_rows_alone():
     gradients = jax.grad(loss, (0, 1))(state.words.parameters, state.contexts.parameters)
     after, _ = step(KEY, state, Batch(tokens, 0 * tokens), config)
     for old, new, gradient in zip(state[:2], after[:2], gradients, strict=True):
-        change = np.array([0.7, 0.7, 0.7, 0.04]) * gradient / np.sqrt(trainer.INITIAL_ACCUMULATOR + gradient**2)
+        change = (
+            np.array([*[config.rate] * 3, config.variance_rate])
+            * gradient
+            / np.sqrt(trainer.INITIAL_ACCUMULATOR + gradient**2)
+        )
         np.testing.assert_allclose(new.parameters, old.parameters - change, atol=1e-5)
         np.testing.assert_array_equal(new.parameters[10:], old.parameters[10:])
 
@@ -74,11 +78,19 @@ def test_a_step_copies_no_table():
 @every_covariance
 def test_topics_separate_within_the_bounds(energy, covariance):
     config = Config(
-        dimension=8, energy=energy, covariance=covariance, max_length=2.0, min_variance=0.9, max_variance=1.1
+        dimension=8,
+        energy=energy,
+        covariance=covariance,
+        margin=2.0,
+        max_length=2.0,
+        min_variance=0.9,
+        max_variance=1.1,
     )
     random = np.random.default_rng(0)
     tokens = random.integers(10, size=(60, 8, 16)) + 10 * random.integers(3, size=(60, 8, 1))
-    state, _ = trainer.advance(KEY, trainer.init(KEY, np.ones(30), config), Batch(tokens, 0 * tokens), 60, config)
+    state, _ = trainer.advance(
+        KEY, trainer.init(KEY, np.ones(30), config, variance=1.0), Batch(tokens, 0 * tokens), 60, config
+    )
     mean, variance, _ = trainer.embedding(state, config)
     cosine, same = unit(mean) @ unit(mean).T, np.arange(30)[:, None] // 10 == np.arange(30) // 10
     assert cosine[same].min() > cosine[~same].max()
