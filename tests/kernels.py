@@ -10,12 +10,20 @@ import optax
 
 from jgalign import Embedding, PaperConfig
 from jgalign.alignment import covariance, paper, refinement, relaxation, wasserstein
+from jgalign.bitext import model as link_model
+from jgalign.bitext.batches import prepare
+from jgalign.bitext.config import Config as LinkConfig
+from jgalign.bitext.model import POSITIONS
+from jgalign.bitext.scores import Scores
+from jgalign.bitext.text import Bitext
 from jgalign.evaluation import lexical, retrieval, translation
 from jgalign.mapping import sphere_map
 from jgalign.ops import gaussian, log_transport, neighbours, normalise, orthogonal, transport
 from jgalign.training import trainer
 from jgalign.training.config import Config
 from tests.planted import clustered, gaussians_of, normal, rotation, unit
+
+TINY_TEXT = prepare(Bitext.from_pairs([("a b", "x y z"), ("b", "y")]), LinkConfig())
 
 
 class Kernel(NamedTuple):
@@ -89,7 +97,29 @@ def judged(seed):
     return normal(seed, 12), normal(seed + 50, 12)
 
 
+def emissions(seed):
+    return np.exp(normal(seed, 4, 3, 2)), np.exp(normal(seed + 1, 4, 2))
+
+
+def positions_kernel(name, method):
+    def function(emissions, null):
+        scores = Scores(emissions, null, jnp.array([4, 2]), jnp.array([2, 3]))
+        return getattr(POSITIONS[name], method)(POSITIONS[name].init(), scores, 0.1)
+
+    return Kernel(function, emissions, method == "forward_backward")
+
+
+def em_step(prior):
+    config, (_, table, batches, _) = LinkConfig(), TINY_TEXT
+    table = jax.tree.map(lambda leaf: leaf.astype(prior.dtype) if leaf.dtype.kind == "f" else leaf, table)
+    table = table._replace(prior=prior)
+    return link_model.step(link_model.init(table, config), batches, table, config)
+
+
 KERNELS = {
+    **{f"{name}, forward_backward": positions_kernel(name, "forward_backward") for name in ("ibm2", "diagonal", "hmm")},
+    **{f"{name}, viterbi": positions_kernel(name, "viterbi") for name in ("ibm1", "hmm")},
+    "em_step": Kernel(em_step, lambda seed: (np.exp(normal(seed, 6)),)),
     **{
         f"{distance.__name__}, {kind}": Kernel(distance, two_gaussians(kind), True)
         for distance in (gaussian.squared_wasserstein, gaussian.kl_divergence, gaussian.log_expected_likelihood)

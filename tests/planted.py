@@ -55,3 +55,16 @@ def covariances(embedding):
     mean, variance, factor = (None if part is None else np.asarray(part, float) for part in embedding)
     diagonal = 0 if variance is None else variance[..., None] * np.eye(mean.shape[1])
     return diagonal + (0 if factor is None else factor @ factor.mT)
+
+
+def parallel(seed, count=150, words=25):
+    """Sentences and their word-for-word translations with two neighbours swapped, and the true links."""
+    random, pairs, links = np.random.default_rng(seed), [], []
+    for _ in range(count):
+        sentence = random.permutation(words)[: random.integers(2, 9)]
+        order = np.arange(len(sentence))
+        swapped = random.integers(len(order) - 1) + np.arange(2)
+        order[swapped] = order[swapped[::-1]]
+        pairs.append(([chr(97 + word) * 2 for word in sentence], [chr(0x4E00 + 97 * word) for word in sentence[order]]))
+        links.append(list(enumerate(order.tolist())))
+    return pairs, links

@@ -1,6 +1,7 @@
-"""Score aligned vectors against a test lexicon, or one embedding on word similarity and entailment."""
+"""Score aligned vectors by a lexicon, one embedding on similarity and entailment, or links by gold ones."""
 
 import argparse
+import itertools
 import json
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from jgalign.cli import evaluate_words
-from jgalign.cli.common import DONE, add_pair_options, check_criterion, embedding_of, read_aligned_pair
+from jgalign.cli.common import DONE, add_pair_options, check_criterion, embedding_of, integer, read_aligned_pair
+from jgalign.evaluation.links import link_scores
 from jgalign.evaluation.retrieval import CRITERIA, default_criterion
 from jgalign.evaluation.translation import mean_reciprocal_rank, padded_answers, precision_at_k, translation_ranks
 from jgalign.io.errors import InputError
 from jgalign.io.lexicon import known_pairs, read_lexicon
+from jgalign.io.links import read_links
 from jgalign.io.vectors import read_table
 
 CUTOFFS = (1, 5, 10)
@@ -22,10 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
     parser.usage = (
         "%(prog)s SRC TGT LEXICON [options]\n"
-        "       %(prog)s VECTORS [--similarity FILE ...] [--entailment POSITIVE NEGATIVE] [--json]"
+        "       %(prog)s VECTORS [--similarity FILE ...] [--entailment POSITIVE NEGATIVE] [--json]\n"
+        "       %(prog)s LINKS --gold FILE [--skip N] [--json]"
     )
     add = parser.add_argument
-    add("files", type=Path, nargs="+", metavar="FILE", help="aligned vectors and a lexicon, or one file of vectors")
+    add("files", type=Path, nargs="+", metavar="FILE", help="aligned vectors and a lexicon, vectors, or links")
     add_pair_options(parser)
     add("--criterion", choices=CRITERIA, action="append", default=[], help="score by this too; may be repeated")
     add(
@@ -38,17 +42,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="two words and a score a line",
     )
     add("--entailment", type=Path, nargs=2, metavar=("POSITIVE", "NEGATIVE"), help="a word and its hypernym a line")
+    add("--gold", type=Path, metavar="FILE", help="sure links i-j and possible ones i?j, for the first lines of LINKS")
+    add("--skip", type=integer(0), default=0, metavar="N", help="the gold links begin after this many lines")
     add("--json", action="store_true", help="print JSON in place of a table")
 
 
 def run(options: argparse.Namespace) -> int:
     """Print the scores."""
     monolingual = bool(options.similarity or options.entailment)
-    if len(options.files) != (1 if monolingual else 3):
-        raise InputError("evaluate", "takes SRC TGT LEXICON, or VECTORS with --similarity or --entailment")
-    report = _words(options) if monolingual else _translation(options)
+    if len(options.files) != (1 if monolingual or options.gold else 3) or (monolingual and options.gold):
+        raise InputError(
+            "evaluate", "takes SRC TGT LEXICON, VECTORS with --similarity or --entailment, or LINKS with --gold"
+        )
+    report = (_links if options.gold else _words if monolingual else _translation)(options)
     if options.json:
         print(json.dumps(report))
+    elif options.gold:
+        print(
+            "AER {aer:.1f}, precision {precision:.1f}, recall {recall:.1f}, on {sentences} sentences".format(**report)
+        )
     elif monolingual:
         for name, result in report.items():
             print(f"{name}: {result.pop('known')} of {result.pop('pairs')} pairs have vectors")
@@ -68,6 +80,21 @@ def run(options: argparse.Namespace) -> int:
                     + "".join(f"{value:7.1f}" for value in values.values())
                 )
     return DONE
+
+
+def _links(options: argparse.Namespace) -> dict[str, Any]:
+    gold = list(read_links(options.gold))
+    # Blank lines at the end of a file are not sentences that were judged to have no links.
+    while gold and not any(gold[-1]):
+        gold.pop()
+    if not any(sure for sure, _ in gold):
+        raise InputError(options.gold, "holds no sure links")
+    lines = itertools.islice(read_links(options.files[0]), options.skip, options.skip + len(gold))
+    found = [sure | possible for sure, possible in lines]
+    if len(found) < len(gold):
+        raise InputError(options.files[0], f"has lines for only {len(found)} of the {len(gold)} in {options.gold}")
+    scores = link_scores(found, gold)._asdict()
+    return {"sentences": len(gold), **{name: round(100 * share, 4) for name, share in scores.items()}}
 
 
 def _words(options: argparse.Namespace) -> dict[str, Any]:

@@ -10,11 +10,11 @@ from typing import NoReturn
 from absl.flags import argparse_flags
 
 import jgalign
-from jgalign.cli import align, apply, demo, evaluate, train, translate
+from jgalign.cli import align, apply, demo, evaluate, links, train, translate
 from jgalign.cli.common import BAD_INPUT
 from jgalign.io.errors import InputError
 
-COMMANDS = (align, translate, evaluate, apply, train, demo)
+COMMANDS = (align, translate, evaluate, apply, train, links, demo)
 
 
 class Parser(argparse_flags.ArgumentParser):

@@ -23,3 +23,11 @@ def read_arrays(path: Path, required: Iterable[str], optional: Iterable[str] = (
         if name not in arrays:
             raise InputError(path, f"has no array named '{name}'; it holds {', '.join(names) or 'nothing'}")
     return arrays
+
+
+def read_version(path: Path, newest: int) -> int:
+    """The format version of a file that jgalign wrote, if this release can read it."""
+    version = read_arrays(path, ["format_version"])["format_version"].tolist()
+    if version not in range(1, newest + 1):
+        raise InputError(path, f"has format version {version}, and this jgalign reads up to {newest}; upgrade it")
+    return int(version)

@@ -5,7 +5,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from jgalign.io.archive import read_arrays
+from jgalign.io.archive import read_arrays, read_version
 from jgalign.io.errors import InputError
 from jgalign.io.output import staged
 from jgalign.training.trainer import State
@@ -22,9 +22,8 @@ def write_checkpoint(path: Path, run: str, chunks: int, state: State) -> None:
 
 def read_checkpoint(path: Path, run: str, like: State) -> tuple[int, State]:
     """The chunks done and the state after them, which has the shapes of `like`."""
-    head = read_arrays(path, ("format_version", "run", "chunks"))
-    if head["format_version"] != FORMAT_VERSION:
-        raise InputError(path, f"has format version {head['format_version']}, and this jgalign reads {FORMAT_VERSION}")
+    read_version(path, FORMAT_VERSION)
+    head = read_arrays(path, ("run", "chunks"))
     if head["run"] != run:
         raise InputError(path, "is from a run on other text or with other settings; repeat those, or delete it")
     leaves, structure = jax.tree.flatten(like)

@@ -5,7 +5,7 @@ from pathlib import Path
 import jax.numpy as jnp
 import numpy as np
 
-from jgalign.io.archive import read_arrays
+from jgalign.io.archive import read_arrays, read_version
 from jgalign.io.errors import InputError
 from jgalign.mapping import Mapping, SpaceMap
 
@@ -24,9 +24,7 @@ def write_mapping(path: Path | str, mapping: Mapping) -> None:
 def read_mapping(path: Path | str) -> Mapping:
     """Load what `write_mapping` saved."""
     path = Path(path)
-    version = read_arrays(path, ["format_version"])["format_version"].tolist()
-    if version != FORMAT_VERSION:
-        raise InputError(path, f"has format version {version}, and this jgalign reads {FORMAT_VERSION}; upgrade it")
+    read_version(path, FORMAT_VERSION)
     arrays = read_arrays(path, [f"{side}_{part}" for side in SIDES for part in PARTS])
     maps = []
     for side in SIDES:

@@ -38,6 +38,12 @@ class Table(NamedTuple):
         """Each word's row."""
         return {word: row for row, word in enumerate(self.words)}
 
+    def lookup(self, words: list[str]) -> np.ndarray:
+        """Each word's vector, or zeros where it has none."""
+        known = self.rows()
+        rows = np.array([known.get(word, -1) for word in words])
+        return np.where(rows[:, None] >= 0, self.vectors[rows], np.float32(0))
+
 
 def read_table(path: Path | str) -> Table:
     """Read a `.npz` or word2gauss archive, or text under any other name. Of a repeated word, the first row counts."""

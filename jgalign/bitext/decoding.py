@@ -1,0 +1,112 @@
+"""Links from a trained model, on the host."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jgalign.bitext import model
+from jgalign.bitext.batches import Prepared
+from jgalign.bitext.symmetrise import HEURISTICS, symmetrise
+from jgalign.bitext.training import Trained, posteriors
+
+MODES = ("posterior", *HEURISTICS)
+_viterbi = jax.jit(model.viterbi)
+
+
+class Links(NamedTuple):
+    """The links of a whole text, in the order of its pairs and then of their positions.
+
+    Attributes:
+        counts: How many links each pair of sentences has.
+        source: Each link's source position, from 0.
+        target: Its target position.
+        probability: The geometric mean of its two posteriors.
+        scores: For each pair, the forward and the reverse log-likelihood a word, and the share of its
+            words that are linked. An empty pair has -inf, -inf and 0.
+    """
+
+    counts: np.ndarray
+    source: np.ndarray
+    target: np.ndarray
+    probability: np.ndarray
+    scores: np.ndarray
+
+    def sentences(self) -> Iterator[list[tuple[int, int]]]:
+        """Each pair's links as (source position, target position)."""
+        for end, count in zip(np.cumsum(self.counts).tolist(), self.counts.tolist(), strict=True):
+            yield list(
+                zip(self.source[end - count : end].tolist(), self.target[end - count : end].tolist(), strict=True)
+            )
+
+
+def link(
+    trained: Trained,
+    prepared: Prepared,
+    mode: str = "posterior",
+    progress: Callable[[str, int, int], None] = lambda *_: None,
+) -> Links:
+    """Link the words whose posteriors pass the threshold or, in any other mode, combine the two best paths.
+
+    >>> from jgalign.bitext.batches import prepare
+    >>> from jgalign.bitext.config import Config
+    >>> from jgalign.bitext.text import Bitext
+    >>> from jgalign.bitext.training import train
+    >>> prepared = prepare(Bitext.from_pairs([("the cat", "le chat"), ("", "rien"), ("a cat", "un chat")]), Config())
+    >>> list(link(train(prepared, Config()), prepared).sentences())
+    [[(0, 0), (1, 1)], [], [(0, 0), (1, 1)]]
+    """
+    if mode not in MODES:
+        raise ValueError(f"mode must be one of {MODES}, not {mode!r}")
+    state, config, size = trained.state(), trained.config, len(prepared.text.source.lengths)
+    scores = np.tile(np.array([-np.inf, -np.inf, 0], np.float32), (size, 1))
+    parts = [(np.empty(0, np.int32), np.empty(0, np.int16), np.empty(0, np.int16), np.empty(0, np.float32))]
+
+    def decode(batch: model.Batch, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        forward, reverse = jax.device_get(posteriors(state, batch, config))
+        products = forward.links * reverse.links
+        chosen = (
+            products > config.threshold**2 if mode == "posterior" else _combined(_viterbi(state, batch, config), mode)
+        )
+        real, m, n = lines >= 0, np.asarray(batch.source_lengths), np.asarray(batch.target_lengths)
+        linked = chosen.any(axis=0).sum(axis=0) + chosen.any(axis=1).sum(axis=0)
+        totals = np.column_stack([forward.log_likelihood, reverse.log_likelihood, linked])
+        scores[lines[real]] = totals[real] / np.column_stack([n, m, m + n])[real]
+        j, i, column = np.unravel_index(np.flatnonzero(chosen), chosen.shape)
+        order = np.lexsort((i, column))
+        j, i, column = j[order], i[order], column[order]
+        return lines[column].astype(np.int32), i.astype(np.int16), j.astype(np.int16), np.sqrt(products[j, i, column])
+
+    with ThreadPoolExecutor(2) as pool:
+        for done, part in enumerate(pool.map(decode, prepared.batches, prepared.lines)):
+            progress("linking", done, len(prepared.batches))
+            parts.append(part)
+    owners, *fields = map(np.concatenate, zip(*parts, strict=True))
+    order = np.argsort(owners, kind="stable")
+    source, target, probability = (field[order] for field in fields)
+    return Links(np.bincount(owners, minlength=size), source, target, probability, scores)
+
+
+def posterior_matrix(trained: Trained, prepared: Prepared, line: int) -> np.ndarray:
+    """The geometric mean of the two posteriors for one pair of the text, from 0, with a row for each source word."""
+    for batch, lines in zip(prepared.batches, prepared.lines, strict=True):
+        for column in np.flatnonzero(lines == line):
+            forward, reverse = jax.device_get(posteriors(trained.state(), batch, trained.config))
+            means = np.sqrt((forward.links * reverse.links)[:, :, column].T)
+            return means[: prepared.text.source.lengths[line], : prepared.text.target.lengths[line]]
+    return np.empty((0, 0), np.float32)
+
+
+def _combined(paths: tuple[jax.Array, jax.Array], heuristic: str) -> np.ndarray:
+    forward, reverse = map(np.asarray, paths)
+    chosen = np.zeros((len(forward), *reverse.shape), bool)
+    for column, (sources, targets) in enumerate(zip(forward.T.tolist(), reverse.T.tolist(), strict=True)):
+        one, other = (
+            {(i, j) for j, i in enumerate(sources) if i >= 0},
+            {(i, j) for i, j in enumerate(targets) if j >= 0},
+        )
+        for i, j in symmetrise(one, other, heuristic):
+            chosen[j, i, column] = True
+    return chosen

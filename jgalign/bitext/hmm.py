@@ -1,0 +1,133 @@
+"""The HMM of Vogel, Ney and Tillmann (1996): a word's position depends on the jump from the one before.
+
+A word that takes the null word leaves the place as it was (Och and Ney 2003). Place 0 lies before
+the sentence, and place i + 1 is position i.
+"""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jgalign.bitext.scores import NULL, Posterior, Scores, places, reweighted
+from jgalign.settings import Scalar
+
+# Longer jumps than this share one weight each way.
+REACH = 12
+WIDTHS = 2 * REACH + 1
+# The rows of the weights: jumps inside the sentence, into it, and from the last place to its end.
+INNER, FIRST, LAST = range(3)
+INITIAL_DECAY = 1.5
+
+
+def init() -> Float[Array, "3 widths"]:
+    """Weights for jumps from -REACH to REACH that favour a step of one forward."""
+    return jnp.tile((1.0 + jnp.abs(jnp.arange(-REACH, REACH + 1) - 1)) ** -INITIAL_DECAY, (3, 1))
+
+
+def forward_backward(jumps: Float[Array, "3 widths"], scores: Scores, null_rate: Scalar) -> Posterior:
+    """Posteriors and the log-likelihood, differentiable in all numbers given.
+
+    >>> scores = Scores(jnp.array([[0.9, 0.1], [0.2, 0.8]]), jnp.full(2, 0.01), jnp.array(2), jnp.array(2))
+    >>> forward_backward(init(), scores, 0.1).links.argmax(axis=1).tolist()
+    [0, 1]
+    """
+    moves, leaving, ending = _chain(jumps, scores, null_rate)
+    emissions, staying = _masked(scores, null_rate)
+    dtype = emissions.dtype
+
+    def forward(place: Array, word: tuple[Array, Array]) -> tuple[Array, tuple[Array, ...]]:
+        emission, stay = word
+        departing = place * leaving
+        arriving = _product("mi,m...->i...", moves, departing)
+        place = _after_start(arriving * emission) + place * stay
+        total = jnp.maximum(place.sum(axis=0), jnp.finfo(dtype).tiny ** 0.5)
+        return place / total, (departing, arriving, total)
+
+    def backward(
+        carry: tuple[Array, Array, Array], word: tuple[Array, ...]
+    ) -> tuple[tuple[Array, Array, Array], Array]:
+        (future, taken, departed), (emission, stay, departing, arriving, total) = carry, word
+        entering = emission * future[1:] / total
+        onward = _product("mi,i...->m...", moves, entering)
+        taken += _product("m...,i...->mi", departing, entering)
+        return (onward * leaving + future * (stay / total), taken, departed + departing * onward), arriving * entering
+
+    start = jnp.zeros_like(leaving).at[0].set(1)
+    trail: tuple[Array, ...]
+    place, trail = jax.lax.scan(forward, start, (emissions, staying))
+    ends = jnp.maximum(jnp.sum(place * ending, axis=0), jnp.finfo(dtype).tiny ** 0.5)
+    carry = ending / ends, jnp.zeros_like(moves), jnp.zeros_like(leaving)
+    words = emissions, staying, *trail
+    (_, taken, departed), links = jax.lax.scan(backward, carry, words, reverse=True)
+
+    offered = _product("m...,i...->mi", departed * leaving / (1 - null_rate), scores.position_mask.astype(dtype))
+    last = _last_kinds(scores)
+    counted = jnp.stack([place * ending / ends, ending / jumps.ravel()[last]]) * (scores.words > 0)
+    kinds = jnp.concatenate([_kinds(len(moves) - 1).ravel(), last.ravel()])
+    values = jnp.concatenate([jnp.stack([taken * moves, offered]).reshape(2, -1), counted.reshape(2, -1)], axis=1)
+    statistics = jax.ops.segment_sum(values.T, kinds, jumps.size).T.reshape(2, *jumps.shape)
+    return Posterior(links, jnp.where(scores.words > 0, jnp.log(trail[-1]).sum(axis=0) + jnp.log(ends), 0), statistics)
+
+
+def viterbi(jumps: Float[Array, "3 widths"], scores: Scores, null_rate: Scalar) -> Int[Array, " words *batch"]:
+    """Each word's position on the likeliest path, or -1 for the null word and for padding."""
+    moves, leaving, ending = map(jnp.log, _chain(jumps, scores, null_rate))
+    emissions, staying = map(jnp.log, _masked(scores, null_rate))
+    spread = moves.reshape(moves.shape + (1,) * scores.words.ndim)
+
+    def forward(best: Array, word: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
+        emission, stay = word
+        moved = _after_start(jnp.max((best + leaving)[:, None] + spread, axis=0) + emission, -jnp.inf)
+        after = jnp.maximum(moved, best + stay)
+        return after - after.max(axis=0), (best, moved > best + stay)
+
+    def backward(place: Array, word: tuple[Array, Array]) -> tuple[Array, Array]:
+        best, moved = word
+        moved = jnp.take_along_axis(moved, place[None], axis=0)[0]
+        before = jnp.argmax(best + leaving + moves[:, place - 1], axis=0)
+        return jnp.where(moved, before, place), jnp.where(moved, place - 1, NULL)
+
+    best, trail = jax.lax.scan(forward, jnp.full_like(leaving, -jnp.inf).at[0].set(0), (emissions, staying))
+    return jax.lax.scan(backward, jnp.argmax(best + ending, axis=0), trail, reverse=True)[1]
+
+
+update = reweighted
+
+
+def _kinds(positions: int) -> Array:
+    """For each place and position, where the weight of that jump is in the flattened weights."""
+    place = jnp.arange(positions + 1)[:, None]
+    return jnp.where(place == 0, FIRST, INNER) * WIDTHS + _column(jnp.arange(positions) + 1 - place)
+
+
+def _last_kinds(scores: Scores) -> Array:
+    return LAST * WIDTHS + _column(scores.positions + 1 - places(scores.emissions.shape[1] + 1, scores.positions))
+
+
+def _column(width: Array) -> Array:
+    return jnp.clip(width, -REACH, REACH) + REACH
+
+
+def _chain(jumps: Array, scores: Scores, null_rate: Scalar) -> tuple[Array, Array, Array]:
+    """The weights of all jumps, what makes chances of them at each place, and the chance of ending there.
+
+    Only the last two depend on the sentence, so one matrix product steps a whole batch.
+    """
+    weights, valid = jumps.astype(scores.emissions.dtype).ravel(), scores.position_mask
+    moves = weights[_kinds(len(valid))]
+    offered = _product("mi,i...->m...", moves, valid.astype(moves.dtype))
+    ending = weights[_last_kinds(scores)] * _after_start(valid, True)
+    return moves, (1 - null_rate) / jnp.where(offered > 0, offered, 1), ending / ending.sum(axis=0)
+
+
+def _masked(scores: Scores, null_rate: Scalar) -> tuple[Array, Array]:
+    """A word that is padding stays in place at no cost."""
+    return jnp.where(scores.cell_mask, scores.emissions, 0), jnp.where(scores.word_mask, null_rate * scores.null, 1)
+
+
+def _after_start(values: Array, fill: float = 0) -> Array:
+    return jnp.concatenate([jnp.full_like(values[:1], fill), values])
+
+
+def _product(axes: str, left: Array, right: Array) -> Array:
+    return jnp.einsum(axes, left, right, precision=jax.lax.Precision.HIGHEST)

@@ -1,0 +1,50 @@
+"""What spelling says of two words before any text does, on the host."""
+
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+from anyascii import anyascii
+
+# A word's letter pairs are hashed into this many bits.
+SIGNATURE_BITS = 256
+# Unrelated words often share this much.
+CHANCE_OVERLAP = 0.4
+BLOCK_PAIRS = 1 << 16
+
+
+def prefixes(words: Sequence[str], letters: int) -> np.ndarray:
+    """A number for each word, shared by those that begin alike in any letter case.
+
+    >>> prefixes(["Walks", "the", "walked"], 4).tolist()
+    [0, 1, 0]
+    """
+    index: dict[str, int] = {}
+    return np.array([index.setdefault(word.casefold()[:letters], len(index)) for word in words], np.int32)
+
+
+def likeness(source: Sequence[str], target: Sequence[str], rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """For each row and column, from 0 to 1, how many letter pairs the two words share when written in ASCII.
+
+    >>> scores = likeness(["moskva", "2013"], ["Москва", "2013"], np.array([0, 0, 1]), np.array([0, 1, 1]))
+    >>> scores.round(2).tolist()
+    [1.0, 0.0, 1.0]
+    """
+    left, right = _signatures(source), _signatures(target)
+    left_sizes, right_sizes = (np.bitwise_count(side).sum(axis=0, dtype=np.float32) for side in (left, right))
+    result = np.empty(len(rows), np.float32)
+    for block in (slice(first, first + BLOCK_PAIRS) for first in range(0, len(rows), BLOCK_PAIRS)):
+        i, j = rows[block], columns[block]
+        shared = np.bitwise_count(left.take(i, axis=1) & right.take(j, axis=1)).sum(axis=0, dtype=np.float32)
+        dice = 2 * shared / (left_sizes[i] + right_sizes[j])
+        result[block] = np.maximum(dice - CHANCE_OVERLAP, 0) / (1 - CHANCE_OVERLAP)
+    return result
+
+
+def _signatures(words: Sequence[str]) -> np.ndarray:
+    def signature(word: str) -> bytes:
+        letters = f" {anyascii(word).lower() or word} ".encode()
+        bits = {zlib.crc32(letters[first : first + 2]) % SIGNATURE_BITS for first in range(len(letters) - 1)}
+        return sum(1 << bit for bit in bits).to_bytes(SIGNATURE_BITS // 8)
+
+    return np.frombuffer(b"".join(map(signature, words)), np.uint64).reshape(-1, SIGNATURE_BITS // 64).T.copy()

@@ -1,0 +1,83 @@
+"""Parallel text as numbers, on the host."""
+
+import array
+import collections
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+# Time grows with the cube of a sentence's length. A cell's place and its two words also have to fit 64 bits.
+MAX_TOKENS = 2048
+MAX_WORDS = 2**21
+
+
+class Sentences(NamedTuple):
+    """One language's side.
+
+    Attributes:
+        words: The vocabulary.
+        tokens: All sentences end to end, as indices into `words`.
+        lengths: How many tokens each sentence has.
+    """
+
+    words: list[str]
+    tokens: np.ndarray
+    lengths: np.ndarray
+
+    def sentence(self, index: int) -> list[str]:
+        """The words of one sentence."""
+        return [self.words[token] for token in self.tokens[self.lengths[:index].sum() :][: self.lengths[index]]]
+
+    def after(self, words: Sequence[str]) -> "Sentences":
+        """The same sentences in a vocabulary that begins with `words`."""
+        index = {word: number for number, word in enumerate(dict.fromkeys([*words, *self.words]))}
+        if len(index) > MAX_WORDS:
+            raise ValueError(f"the model and the text together pass the limit of {MAX_WORDS:,} distinct words")
+        return Sentences(
+            list(index), np.array([index[word] for word in self.words], np.int32)[self.tokens], self.lengths
+        )
+
+
+class Bitext(NamedTuple):
+    """Sentences and their translations."""
+
+    source: Sentences
+    target: Sentences
+
+    @staticmethod
+    def from_pairs(pairs: Iterable[tuple[str | Sequence[str], str | Sequence[str]]]) -> "Bitext":
+        """Number pairs of sentences, each a list of tokens or a string with spaces between them.
+
+        A pair with an empty side keeps its place, with both sides empty.
+        """
+        sides = [
+            (collections.defaultdict[str, int](itertools.count().__next__), array.array("i"), array.array("i"))
+            for _ in "st"
+        ]
+        for number, pair in enumerate(pairs, 1):
+            split = [list(filter(None, side.split(" "))) if isinstance(side, str) else side for side in pair]
+            complete = all(map(len, split))
+            for side, sentence in enumerate(split if complete else ((), ())):
+                index, tokens, lengths = sides[side]
+                if len(sentence) > MAX_TOKENS:
+                    raise TooLarge(
+                        f"a sentence has {len(sentence):,} tokens, and the limit is {MAX_TOKENS:,}", number, side
+                    )
+                tokens.extend(map(index.__getitem__, sentence))
+                lengths.append(len(sentence))
+                if len(index) > MAX_WORDS:
+                    raise TooLarge(f"a side passes the limit of {MAX_WORDS:,} distinct words", number, side)
+        source, target = (
+            Sentences(list(index), *(np.array(part, np.int32) for part in rest)) for index, *rest in sides
+        )
+        return Bitext(source, target)
+
+
+class TooLarge(ValueError):
+    """The pair with this `number`, from 1, passes a limit on its source `side`, 0, or its target side, 1."""
+
+    def __init__(self, cause: str, number: int, side: int) -> None:
+        super().__init__(f"pair {number}: {cause}")
+        self.cause, self.number, self.side = cause, number, side

@@ -1,0 +1,119 @@
+"""A whole training run, as a host loop over compiled batches, and the model that it leaves."""
+
+import dataclasses
+import functools
+import itertools
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jgalign.bitext import model
+from jgalign.bitext.batches import Prepared, keys_of, prepare
+from jgalign.bitext.config import Config
+from jgalign.bitext.table import Table
+from jgalign.bitext.text import Bitext
+
+posteriors = jax.jit(model.posteriors)
+_count = jax.jit(model.count, donate_argnames="counts")
+_maximise = jax.jit(model.maximise)
+_add = jax.jit(functools.partial(jax.tree.map, jnp.add))
+_init = jax.jit(model.init)
+_no_counts = jax.jit(model.no_counts)
+
+
+class Trained(NamedTuple):
+    """A trained model. It keeps counts and not probabilities, so that it can also score pairs that it never saw.
+
+    Attributes:
+        words: The source and the target vocabulary.
+        config: How it was trained.
+        table: Its pairs of words.
+        counts: The last round's.
+        positions: The weights that the last round ran with.
+    """
+
+    words: tuple[list[str], list[str]]
+    config: Config
+    table: Table
+    counts: model.Counts
+    positions: jax.Array
+
+    def state(self) -> model.State:
+        """The probabilities."""
+        state: model.State = _maximise(self.counts, self.positions, self.table, self.config)
+        return state
+
+    def adapt(self, text: Bitext) -> tuple["Trained", Prepared]:
+        """The model with room for the words and pairs of a new text, and that text prepared for it."""
+        text = Bitext(text.source.after(self.words[0]), text.target.after(self.words[1]))
+        prepared = prepare(text, self.config, self.table)
+        old, size = np.searchsorted(keys_of(prepared.table), keys_of(self.table)), len(prepared.table.prior)
+        pairs = tuple(jnp.zeros(size, part.dtype).at[old].set(part) for part in self.counts.pairs)
+        forward, reverse = (
+            jnp.pad(part, (0, len(side.words) - len(part)))
+            for part, side in zip(self.counts.null, text[::-1], strict=True)
+        )
+        counts = self.counts._replace(pairs=pairs, null=(forward, reverse))
+        return self._replace(
+            words=(text.source.words, text.target.words), table=prepared.table, counts=counts
+        ), prepared
+
+    def lexicon(self, least: float = 0.3) -> Iterator[tuple[str, str, float]]:
+        """The pairs whose two probabilities have a geometric mean of `least` or more, with that mean.
+
+        Source words come by frequency, and each one's likeliest translation first.
+        """
+        scores = np.sqrt(np.asarray(self.state().translation).prod(axis=1))
+        kept = np.flatnonzero((scores >= least) & np.asarray(self.table.seen))
+        rows, columns = (np.asarray(side.words)[kept] for side in self.table[:2])
+        for place in np.lexsort((-scores[kept], rows, -np.asarray(self.table.source.counts)[rows])).tolist():
+            yield self.words[0][rows[place]], self.words[1][columns[place]], float(scores[kept[place]])
+
+
+def train(prepared: Prepared, config: Config, progress: Callable[[str, int, int], None] = lambda *_: None) -> Trained:
+    """`config.first_rounds` of IBM 1, then `config.rounds` of its model. Each round is `model.step`."""
+    table, batches = prepared.table, prepared.batches
+    if not batches:
+        raise ValueError("the text has no pair with words on both sides")
+    stages = [dataclasses.replace(config, model="ibm1")] * config.first_rounds + [config] * config.rounds
+    state = _init(table, stages[0])
+    for done, stage in enumerate(stages):
+        if done and stage.model != stages[done - 1].model:
+            state = _init(table, stage, state)
+        counts = _expect(state, batches, stage, functools.partial(progress, f"round {done + 1} of {len(stages)}"))
+        if done + 1 < len(stages):
+            state = _maximise(counts, state.positions, table, stage)
+    return Trained((prepared.text.source.words, prepared.text.target.words), config, table, counts, state.positions)
+
+
+def _expect(
+    state: model.State, batches: list[model.Batch], config: Config, progress: Callable[[int, int], None]
+) -> model.Counts:
+    """`model.expect` in two threads. Each has fixed batches and sums of its own, so their timing changes nothing."""
+    stopped = threading.Event()
+
+    def lane(part: list[model.Batch], report: Callable[[int, int], None]) -> model.Counts:
+        counts: model.Counts = _no_counts(state, config)
+        statistics = np.array(counts.positions)
+        counts = counts._replace(positions=jax.device_put(np.zeros(2, statistics.dtype)))
+        for place, batch in enumerate(itertools.takewhile(lambda _: not stopped.is_set(), part)):
+            report(place, len(part))
+            # The statistics are added apart, so that all models share one compiled `count` for each shape.
+            forward, reverse = posteriors(state, batch, config)
+            statistics += np.stack([forward.statistics, reverse.statistics])
+            counts = _count(counts, batch, forward._replace(statistics=0.0), reverse._replace(statistics=0.0))
+        return counts._replace(positions=jax.device_put(statistics))
+
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            # From opposite ends, the two compile different shapes.
+            other = pool.submit(lane, batches[1::2][::-1], lambda *_: None)
+            total: model.Counts = _add(lane(batches[::2], progress), other.result())
+        finally:
+            stopped.set()
+    return total

@@ -1,0 +1,71 @@
+"""A trained word alignment model on disk."""
+
+import dataclasses
+import json
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from jgalign.bitext import model
+from jgalign.bitext.batches import build_table, pair_keys
+from jgalign.bitext.config import Config
+from jgalign.bitext.training import Trained
+from jgalign.io.archive import read_arrays, read_version
+from jgalign.io.errors import InputError
+
+FORMAT_VERSION = 1
+SIDES = ("source", "target")
+ARRAYS = (
+    "description",
+    "prior",
+    "pair_counts",
+    "positions",
+    "position_counts",
+    *(f"{side}_{part}" for side in SIDES for part in ("words", "counts", "null_counts")),
+)
+
+
+def write_link_model(path: Path | str, trained: Trained) -> None:
+    """Save all that training has learned."""
+    words, config, table, counts, positions = trained
+    seen = np.asarray(table.seen)
+    description = json.dumps({"words": words, "config": dataclasses.asdict(config)}, default=float)
+    arrays = {
+        "description": np.frombuffer(description.encode(), np.uint8),
+        "prior": np.asarray(table.prior)[seen],
+        "pair_counts": np.stack(counts.pairs)[:, seen],
+        "positions": positions,
+        "position_counts": counts.positions,
+    }
+    for name, side, null in zip(SIDES, table[:2], counts.null[::-1], strict=True):
+        arrays |= {
+            f"{name}_words": np.asarray(side.words)[seen],
+            f"{name}_counts": side.counts,
+            f"{name}_null_counts": null,
+        }
+    with open(path, "wb") as file:
+        np.savez(file, allow_pickle=False, format_version=FORMAT_VERSION, **arrays)
+
+
+def read_link_model(path: Path | str) -> Trained:
+    """Load what `write_link_model` saved."""
+    path = Path(path)
+    read_version(path, FORMAT_VERSION)
+    arrays = read_arrays(path, ARRAYS)
+    try:
+        description = json.loads(arrays.pop("description").tobytes())
+        (source, target), config = description["words"], Config(**description["config"])
+        keys = pair_keys(arrays["source_words"], arrays["target_words"])
+        table = build_table((source, target), (arrays["source_counts"], arrays["target_counts"]), keys, config)
+        null = arrays["target_null_counts"], arrays["source_null_counts"]
+        counts = model.Counts(tuple(arrays["pair_counts"]), null, arrays["position_counts"], np.zeros(2, np.float32))  # type: ignore[arg-type]
+        state = jax.eval_shape(model.init, table, config)
+        expected = table, jax.eval_shape(model.no_counts, state, config), state.positions
+        found = table._replace(prior=jax.device_put(arrays["prior"])), counts, arrays["positions"]
+        whole = jax.tree.all(jax.tree.map(lambda a, b: a.shape == b.shape and np.isfinite(a).all(), found, expected))
+    except (ValueError, TypeError, LookupError, AttributeError):
+        whole = False
+    if not whole or np.any(keys[1:] <= keys[:-1]):
+        raise InputError(path, "is damaged")
+    return Trained((source, target), config, *jax.device_put(found))
