@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint wheel
 
 demo: .venv/has-jgalign
 	$(BIN)/jgalign demo
@@ -14,6 +14,14 @@ lint: .venv/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Builds the wheel, and runs it from an environment and a folder of its own.
+wheel: .venv/has-jgalign
+	set -e; folder=$$(mktemp -d); trap 'rm -rf "$$folder" build' EXIT; \
+	$(BIN)/pip wheel -q --no-deps --wheel-dir "$$folder" .; \
+	cd "$$folder"; $(PYTHON) -m venv env; env/bin/pip install -q jgalign-*.whl; \
+	export XDG_CACHE_HOME="$$folder"; env/bin/jgalign demo; \
+	env/bin/jgalign align env/lib/*/site-packages/jgalign/data/novels.*.npz --out aligned
 
 .venv/has-jgalign: setup.cfg
 	$(PYTHON) -m venv .venv

@@ -16,8 +16,9 @@ class Cost(NamedTuple):
 
 def measure(command, output=subprocess.DEVNULL):
     """Run a command that must succeed, with no compilation cache and with BLAS free to pick its best kernels."""
-    unset = ("JAX_COMPILATION_CACHE_DIR", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+    unset = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
     environment = {name: value for name, value in os.environ.items() if name not in unset}
+    environment["JAX_ENABLE_COMPILATION_CACHE"] = "false"
     began = time.perf_counter()
     process = subprocess.Popen(list(map(str, command)), stdout=output, env=environment)
     _, status, usage = os.wait4(process.pid, 0)

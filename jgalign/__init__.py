@@ -1,10 +1,27 @@
-"""Align embedding spaces with JAX."""
+"""Align embedding spaces, and the words of parallel text, with JAX."""
 
-from jgalign.alignment.config import Config, PaperConfig
-from jgalign.alignment.driver import Result, align, align_with_progress
-from jgalign.alignment.verdict import Status
-from jgalign.embedding import Embedding
-from jgalign.mapping import Mapping
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jgalign.alignment.config import Config, PaperConfig
+    from jgalign.alignment.driver import Result, align, align_with_progress
+    from jgalign.alignment.verdict import Status
+    from jgalign.embedding import Embedding
+    from jgalign.mapping import Mapping
 
 __version__ = "0.1.0"
 __all__ = ["Config", "Embedding", "Mapping", "PaperConfig", "Result", "Status", "align", "align_with_progress"]
+_HOMES = ("embedding", "mapping", "alignment.config", "alignment.verdict", "alignment.driver")
+
+
+def __getattr__(name: str) -> Any:
+    # Importing JAX takes a second, which `jgalign --help` should not wait for.
+    if name not in __all__:
+        raise AttributeError(f"module 'jgalign' has no attribute {name!r}")
+    modules = (importlib.import_module(f"jgalign.{home}") for home in _HOMES)
+    return globals().setdefault(name, next(getattr(module, name) for module in modules if hasattr(module, name)))
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -71,15 +71,40 @@ class Embedding(NamedTuple):
         return volume + jnp.linalg.slogdet(core)[1] / size
 
 
+def as_vectors(value: ArrayLike, name: str = "vectors") -> Array:
+    """An array, or the `vectors` of gensim's `KeyedVectors`, as real numbers of at least float32."""
+    try:
+        vectors = jnp.asarray(getattr(value, "vectors", value))
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must be an array of numbers, but is {type(value).__name__}") from error
+    if jnp.iscomplexobj(vectors):
+        raise TypeError(f"{name} must be real, but is {vectors.dtype}")
+    return vectors.astype(jnp.promote_types(vectors.dtype, jnp.float32))
+
+
+def usable(embedding: Embedding) -> Embedding:
+    """`embedding` where a word with a number that is not finite, or a variance not above 0, is a zero vector."""
+    sound = jnp.stack(
+        [jnp.isfinite(part).reshape(len(part), -1).all(axis=1) for part in embedding if part is not None]
+    ).all(axis=0)
+    if embedding.variance is not None:
+        sound &= jnp.all(embedding.variance > 0, axis=1)
+    mean, variance, factor = embedding
+    return Embedding(
+        jnp.where(sound[:, None], mean, 0),
+        None if variance is None else jnp.where(sound[:, None], variance, 1),
+        None
+        if factor is None
+        else jnp.where(sound[:, None, None], factor, jnp.eye(factor.shape[1], factor.shape[2], dtype=mean.dtype)),
+    )
+
+
 def as_embedding(value: Embedding | ArrayLike, name: str = "embedding") -> Embedding:
     """`value` as an `Embedding` of at least float32, with its shapes checked. `name` is for messages."""
     mean, variance, factor = value if isinstance(value, Embedding) else (value, None, None)
-    mean = jnp.asarray(mean)
+    mean = as_vectors(mean, name)
     if mean.ndim != 2 or 0 in mean.shape:
         raise ValueError(f"{name} must have shape (words, dimension), but has shape {mean.shape}")
-    if jnp.iscomplexobj(mean):
-        raise TypeError(f"{name} must be real, but is {mean.dtype}")
-    mean = mean.astype(jnp.promote_types(mean.dtype, jnp.float32))
     if variance is not None:
         variance = jnp.asarray(variance, mean.dtype)
         if variance.shape not in (mean.shape, (len(mean), 1), (len(mean),)):

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float
 
-from jgalign.embedding import Embedding, as_embedding
+from jgalign.embedding import Embedding, as_embedding, as_vectors, usable
 from jgalign.ops.normalise import lengths, unit
 from jgalign.ops.products import matmul
 
@@ -42,12 +42,14 @@ class SpaceMap(NamedTuple):
 
         A Gaussian goes through the affine map that its mean does: with s the factor from `normalise`
         and M the matrix, Σ becomes s² MᵀΣM. If Σ is diagonal, only the diagonal of that is returned,
-        unless `exact` asks for all of it as a `factor`, which takes d times the memory.
+        unless `exact` asks for all of it as a `factor`, which takes d times the memory. A word
+        with a number that is not finite, or a variance that is not positive, is taken for a zero vector.
         """
         if not isinstance(value, Embedding):
-            vectors = jnp.asarray(value)
+            vectors = as_vectors(value)
+            vectors = jnp.where(jnp.isfinite(vectors).all(axis=-1, keepdims=True), vectors, 0)
             return matmul(self.normalise(vectors.astype(jnp.result_type(vectors, self.matrix)))[0], self.matrix)
-        value = as_embedding(value)
+        value = usable(as_embedding(value))
         normalised, scale = self.normalise(value.mean)
         mean = matmul(normalised, self.matrix)
         if value.factor is not None or (exact and value.gaussian):

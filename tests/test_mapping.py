@@ -1,8 +1,10 @@
 import jax
 import numpy as np
 import pytest
+from gensim.models import KeyedVectors
 
 from jgalign import Embedding
+from jgalign.evaluation.retrieval import translate
 from jgalign.mapping import sphere_map
 from tests.planted import normal, unit
 
@@ -29,3 +31,26 @@ def test_misuse_is_named():
         sphere_map(normal(0, 5, 4)).apply(normal(0, 5, 3))
     with pytest.raises(ValueError, match="batch of runs"):
         jax.vmap(sphere_map)(normal(0, 2, 5, 4)).apply(normal(0, 5, 4))
+
+
+def test_words_with_unusable_numbers_become_zero_vectors_and_no_nan():
+    x, variance = normal(0, 12, 10), np.ones((12, 1), "f4")
+    space_map = sphere_map(x)
+    x[0, 0], x[1, 0], variance[2], variance[3] = np.nan, np.inf, 0, np.nan
+    mean, mapped_variance, _ = space_map.apply(Embedding(x, variance))
+    assert mean.any(axis=1).tolist() == [False] * 4 + [True] * 8
+    assert np.all(mapped_variance > 0)
+    assert not space_map.apply(x)[:2].any()
+    found = translate(Embedding(x, variance), Embedding(x, variance), np.arange(12))
+    assert np.isfinite(found.scores).all()
+    assert found.indices[4:, 0].tolist() == list(range(4, 12))
+
+
+def test_gensims_vectors_are_taken_as_they_are_and_other_things_are_named():
+    keyed = KeyedVectors(10)
+    keyed.add_vectors(list("abcdef"), normal(0, 6, 10))
+    space_map = sphere_map(keyed.vectors)
+    np.testing.assert_array_equal(space_map.apply(keyed), space_map.apply(keyed.vectors))
+    assert translate(keyed, keyed, np.arange(2)).indices.tolist() == [[0], [1]]
+    with pytest.raises(TypeError, match="source must be an array of numbers, but is str"):
+        translate("en.vec", keyed, np.arange(2))

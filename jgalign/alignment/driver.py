@@ -62,9 +62,13 @@ def align_with_progress(
     *,
     dictionary: ArrayLike | None = None,
     progress: Progress,
+    searched: Callable[[search.State], None] = lambda _: None,
 ) -> Result:
-    """`align` from a host loop that calls `progress(stage, done, total)`. It cannot be traced."""
-    return _run(key, *_checked(source, target, config, dictionary), progress)
+    """`align` from a host loop that calls `progress(stage, done, total)`. It cannot be traced.
+
+    `searched` is called with the state in which the search ends.
+    """
+    return _run(key, *_checked(source, target, config, dictionary), progress, searched)
 
 
 def _checked(
@@ -90,6 +94,7 @@ def _run(
     config: Config | PaperConfig,
     pairs: Array | None,
     progress: Progress | None = None,
+    searched: Callable[[search.State], None] = lambda _: None,
 ) -> Result:
     """Every stage is compiled by itself, so with `progress` this runs as plain Python between them."""
     search_key, paper_key = jax.random.split(key)
@@ -104,13 +109,25 @@ def _run(
         mapping = training.mapping(_epochs(paper_key, start, training, config, progress).rotation)
         state = search.add(state, search.adopt(mapping, problem), problem, config.check)
         state = _search(search_key, state, problem, config.check, progress)
-        return Result(mapping, search.conclude(state, mapping, problem, config.check))
+        searched(state)
+        return _result(state, mapping, problem, config.check)
     problem, state = _begin(search_key, source, target, config, pairs)
     state = _search(search_key, state, problem, config, progress)
     if progress:
         progress("refinement", 0, 1)
     mapping = refinement.refine(state, problem, config)
-    return Result(mapping, search.conclude(state, mapping, problem, config))
+    searched(state)
+    return _result(state, mapping, problem, config)
+
+
+@jax.jit
+def _result(state: search.State, mapping: Mapping, problem: search.Problem, config: Config) -> Result:
+    """The verdict tells of numbers that are not finite, and they go no further."""
+    result: Result = jax.tree.map(
+        lambda leaf: jnp.where(jnp.isfinite(leaf), leaf, jnp.zeros_like(leaf)),
+        Result(mapping, search.conclude(state, mapping, problem, config)),
+    )
+    return result
 
 
 _compiled = jax.jit(_run)

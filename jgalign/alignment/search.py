@@ -10,7 +10,7 @@ from jgalign.alignment import supervision, verdict
 from jgalign.alignment.cloud import FILE, Cloud, comparable
 from jgalign.alignment.config import Config
 from jgalign.alignment.matching import closest
-from jgalign.alignment.self_learning import self_learn
+from jgalign.alignment.self_learning import RECORDED_ROUNDS, self_learn
 from jgalign.alignment.starts import Recipe, coarse_start, recipes
 from jgalign.alignment.supervision import Dictionary
 from jgalign.mapping import Mapping
@@ -37,11 +37,13 @@ class State(NamedTuple):
         rotations: Each start's rotation, in the clouds' coordinates.
         orders: The guess at the most frequent words that each start took.
         evidence: What the verdict is drawn from.
+        curves: How each start's self-learning converged; see `self_learn`.
     """
 
     rotations: Float[Array, "starts k k"]
     orders: Int[Array, " starts"]
     evidence: verdict.Evidence
+    curves: Float[Array, "starts rounds"]
 
 
 class Start(NamedTuple):
@@ -72,7 +74,12 @@ def init(key: PRNGKeyArray, problem: Problem, config: Config) -> State:
         held_out_tried=tried,
         finite=source.finite & target.finite,
     )
-    return State(jnp.zeros((slots, size, size), dtype), jnp.zeros(slots, jnp.int32), evidence)
+    return State(
+        jnp.zeros((slots, size, size), dtype),
+        jnp.zeros(slots, jnp.int32),
+        evidence,
+        jnp.zeros((slots, RECORDED_ROUNDS), dtype),
+    )
 
 
 def step(key: PRNGKeyArray, state: State, problem: Problem, config: Config) -> State:
@@ -123,7 +130,7 @@ def add(state: State, start: Start, problem: Problem, config: Config) -> State:
     x, y = (cloud.points(cloud.head(start.order, config.search_words)) for cloud in problem[:2])
     evidence, index = state.evidence, state.evidence.starts
     rounds = jnp.where(index < QUICK_STARTS, QUICK_ROUNDS, PATIENT_ROUNDS)
-    rotation, contrast = self_learn(x, y, start.matrix, start.anchors, rounds)
+    rotation, contrast, curve = self_learn(x, y, start.matrix, start.anchors, rounds)
     rotations = state.rotations.at[index].set(rotation)
 
     def translate(slot: Array, translations: Array) -> Array:
@@ -140,7 +147,7 @@ def add(state: State, start: Start, problem: Problem, config: Config) -> State:
         agreements=evidence.agreements.at[index].set(shares).at[:, index].set(shares),
         finite=evidence.finite & jnp.isfinite(start.matrix).all() & jnp.isfinite(contrast),
     )
-    return State(rotations, state.orders.at[index].set(start.order), evidence)
+    return State(rotations, state.orders.at[index].set(start.order), evidence, state.curves.at[index].set(curve))
 
 
 def best(state: State) -> tuple[Float[Array, "k k"], Int[Array, ""]]:

@@ -15,6 +15,7 @@ DECOY_WINDOW = 128
 MIN_DISTANCE = 1e-5
 # Chance moves the contrast of a few points by a lot, so it is shrunk by n / (n + this).
 CHANCE_WORDS = 50
+RECORDED_ROUNDS = 16
 
 
 def decoy(points: Float[Array, "n d"]) -> Float[Array, "n d"]:
@@ -33,31 +34,34 @@ def self_learn(
     start: Float[Array, "d d"],
     anchors: Float[Array, "d d"],
     rounds: Int[Array, ""] | int,
-) -> tuple[Float[Array, "d d"], Float[Array, ""]]:
+) -> tuple[Float[Array, "d d"], Float[Array, ""], Float[Array, " rounds"]]:
     """Alternate between pairing mutual neighbours and Procrustes on the pairs, from the map `start`.
 
     `anchors` is what known pairs add to the mean of xᵀy over the source's words.
 
     Returns:
         The rotation, and its contrast: by how many nats a word its neighbours are closer than they
-        get on a decoy of the target, under a Gaussian error in the cloud's effective dimension.
+        get on a decoy of the target, under a Gaussian error in the cloud's effective dimension. Then
+        the mean squared distance to them in each of the first rounds, and 0 after the last.
     """
     targets = jnp.stack([target, decoy(target)])
 
-    def improve(index: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        rotation, learned, distances = carry
+    def improve(index: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        rotation, learned, distances, curve = carry
         side = (index >= rounds).astype(jnp.int32)
         matching = match(comparable(matmul(source, rotation)), targets[side])
         mutual = matching.backward[matching.forward] == jnp.arange(len(source))
         cross = matmul(source.T, mutual[:, None] * targets[side][matching.forward]) / len(source)
         rotation = nearest_orthogonal(cross + jnp.where(side == 0, anchors, 0))
-        return rotation, jnp.where(side == 0, rotation, learned), distances.at[side].set(matching.distance)
+        curve = curve.at[index].set(jnp.where(side == 0, matching.distance, 0), mode="drop")
+        return rotation, jnp.where(side == 0, rotation, learned), distances.at[side].set(matching.distance), curve
 
     # The decoy begins where the real target ends, so it needs fewer rounds.
     total = rounds + 2 + rounds // 4
-    _, learned, distances = jax.lax.fori_loop(0, total, improve, (start, start, jnp.zeros(2, source.dtype)))
+    first = start, start, jnp.zeros(2, source.dtype), jnp.zeros(RECORDED_ROUNDS, source.dtype)
+    _, learned, distances, curve = jax.lax.fori_loop(0, total, improve, first)
     real, chance = jnp.maximum(distances, MIN_DISTANCE)
     covariance = matmul(target.T, target)
     dimension = jnp.trace(covariance) ** 2 / jnp.maximum(jnp.sum(covariance**2), MIN_DISTANCE)
     words = min(len(source), len(target))
-    return learned, dimension / 2 * jnp.log(chance / real) * (words / (words + CHANCE_WORDS))
+    return learned, dimension / 2 * jnp.log(chance / real) * (words / (words + CHANCE_WORDS)), curve

@@ -21,8 +21,8 @@ SHAPE_CELLS = 10_000_000
 # Sentences whose lengths differ by less than this factor always share a shape.
 SIZE_STEP = 1.04
 WORD_BITS, PLACE_BITS = (MAX_WORDS - 1).bit_length(), (MAX_TOKENS**2 - 1).bit_length()
-# NumPy sorts without the interpreter's lock, and memory bandwidth limits more threads than this.
-THREADS = 4
+# NumPy sorts without the interpreter's lock. Every thread keeps the memory that it has used.
+THREADS = 2
 
 
 class Prepared(NamedTuple):
@@ -44,10 +44,14 @@ def prepare(text: Bitext, config: Config, trained: Table | None = None) -> Prepa
     blank = list(_without_cells(text, groups))
     old = np.empty(0, np.int64) if trained is None else keys_of(trained)
     with ThreadPoolExecutor(THREADS) as pool:
-        keys = _union(old, pool.map(lambda batch: _distinct(_cell_keys(batch)[0]), blank))
-        table = pool.submit(_table_of, text, keys, config, trained)
+        # A few batches at a time, or their keys would pile up while others are merged.
+        rounds = (blank[first : first + 8 * THREADS] for first in range(0, len(blank), 8 * THREADS))
+        keys = _union(
+            old, (part for some in rounds for part in pool.map(lambda batch: _distinct(_cell_keys(batch)[0]), some))
+        )
+        table = _table_of(text, keys, config, trained)
         batches = list(pool.map(lambda batch: jax.device_put(batch._replace(cells=_cells(batch, keys))), blank))
-        return Prepared(text, table.result(), batches, lines)
+        return Prepared(text, table, batches, lines)
 
 
 def keys_of(table: Table) -> np.ndarray:

@@ -83,10 +83,17 @@ def link(
         for done, part in enumerate(pool.map(decode, prepared.batches, prepared.lines)):
             progress("linking", done, len(prepared.batches))
             parts.append(part)
-    owners, *fields = map(np.concatenate, zip(*parts, strict=True))
-    order = np.argsort(owners, kind="stable")
-    source, target, probability = (field[order] for field in fields)
-    return Links(np.bincount(owners, minlength=size), source, target, probability, scores)
+    counts = np.zeros(size, np.int64)
+    for owners, *_ in parts:
+        np.add.at(counts, owners, 1)
+    starts, fields = np.cumsum(counts) - counts, [np.empty(counts.sum(), part.dtype) for part in parts[0][1:]]
+    for owners, *values in parts:
+        # A sentence's links lie together in one part, so each goes as far past the sentence's start as it is here.
+        firsts = np.flatnonzero(np.diff(owners, prepend=-1))
+        places = starts[owners] + np.arange(len(owners)) - np.repeat(firsts, counts[owners[firsts]])
+        for field, value in zip(fields, values, strict=True):
+            field[places] = value
+    return Links(counts, fields[0], fields[1], fields[2], scores)
 
 
 def posterior_matrix(trained: Trained, prepared: Prepared, line: int) -> np.ndarray:

@@ -1,9 +1,8 @@
-"""Map two embedding files into one space."""
+"""`jgalign align`."""
 
 import argparse
 import dataclasses
 import json
-import math
 import sys
 import time
 from importlib import metadata
@@ -14,58 +13,48 @@ import jax
 import numpy as np
 
 import jgalign
-from jgalign.cli.common import DONE, NOT_ALIGNED, ProgressLine, embedding_of, integer, mapped
+from jgalign.alignment import search
+from jgalign.cli.console import DONE, NOT_ALIGNED, ProgressLine, conclude, require_plots
+from jgalign.cli.tables import embedding_of, gold_rows, mapped, read_sides
 from jgalign.io.errors import InputError
-from jgalign.io.lexicon import known_pairs, read_lexicon
+from jgalign.io.lexicon import known_pairs, read_lexicon, unknown_words
 from jgalign.io.mapping import write_mapping
 from jgalign.io.output import check_replaceable, staged
-from jgalign.io.vectors import Table, check_writable_as_text, read_table, write_table
+from jgalign.io.vectors import Table, check_writable, files_of, write_table
 
 RESULTS = ("src.vec", "tgt.vec", "src.npz", "tgt.npz", "mapping.npz")
-REPORT = "report.json"
-MAX_STARTS = 1000
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Declare the command's arguments."""
-    parser.add_argument("source", type=Path, metavar="SRC", help="a .vec or .npz file, most frequent words first")
-    parser.add_argument("target", type=Path, metavar="TGT", help="the same for the other side")
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
-    parser.add_argument("--preset", choices=("default", "paper"), default="default", help="the method")
-    parser.add_argument("--seed", type=integer(0, 2**32 - 1), default=0, metavar="N", help="(default: 0)")
-    parser.add_argument("--dictionary", type=Path, metavar="FILE", help="known pairs of words, one a line")
-    parser.add_argument("--identical", action="store_true", help="take words spelled alike as known pairs")
-    parser.add_argument("--orthogonal", action="store_true", help="only rotate, so that distances are kept")
-    parser.add_argument(
-        "--max-starts",
-        type=integer(2, MAX_STARTS),
-        default=jgalign.Config.max_starts,
-        metavar="N",
-        help="give up after this many starts (default: %(default)s)",
-    )
-    parser.add_argument("--overwrite", action="store_true", help="replace an earlier result in DIR")
-    parser.add_argument("--quiet", action="store_true", help="show no progress")
+REPORT, PAGE = "report.json", "report.html"
 
 
 def run(options: argparse.Namespace) -> int:
     """Align, and write the results or, if the verdict is not `aligned`, the report alone."""
     config = _config(options)
-    inputs = [path for path in (options.source, options.target, options.dictionary) if path]
+    inputs = [*files_of(options.source), *files_of(options.target), *filter(None, (options.dictionary, options.test))]
     check_replaceable([options.out / name for name in RESULTS], inputs, overwrite=options.overwrite)
-    check_replaceable([options.out / REPORT], inputs, overwrite=options.overwrite or _refused(options.out / REPORT))
-    with staged(options.out, (*RESULTS, REPORT)) as folder, ProgressLine(quiet=options.quiet) as progress:
+    reports = [options.out / PAGE, options.out / REPORT]
+    check_replaceable(reports, inputs, overwrite=options.overwrite or _refused(options.out / REPORT))
+    with staged(options.out, (*RESULTS, PAGE, REPORT)) as folder, ProgressLine(quiet=options.quiet) as progress:
         times = [time.monotonic()]
-        lexicon = read_lexicon(options.dictionary) if options.dictionary else None
-        source, target = read_table(options.source), read_table(options.target)
-        check_writable_as_text(options.source, source)
-        check_writable_as_text(options.target, target)
+        lexicon, test = (
+            read_lexicon(path, options.encoding) if path else None for path in (options.dictionary, options.test)
+        )
+        source, target = read_sides(options, progress)
+        for path, table in ((options.source, source), (options.target, target)):
+            check_writable(path, table.with_underscores(path), Path(RESULTS[0]))
+        gold = gold_rows(options.test, test, source, target) if test else {}
         dictionary, counts = _known_rows(options, lexicon, source, target)
         times.append(time.monotonic())
 
+        states: list[search.State] = []
         sides = embedding_of(source), embedding_of(target)
         mapping, status = jax.device_get(
             jgalign.align_with_progress(
-                jax.random.key(options.seed), *sides, config, dictionary=dictionary, progress=progress
+                jax.random.key(options.seed),
+                *sides,
+                config,
+                dictionary=dictionary,
+                progress=progress,
+                searched=states.append,
             )
         )
         del sides
@@ -81,7 +70,7 @@ def run(options: argparse.Namespace) -> int:
         report = {
             "verdict": status.verdict,
             "message": status.message,
-            "evidence": {name: _plain(value) for name, value in status._asdict().items() if name != "code"},
+            "evidence": {name: round(value.item(), 4) for name, value in status._asdict().items() if name != "code"},
             "source": _describe(options.source, source),
             "target": _describe(options.target, target),
             "dictionary": counts,
@@ -92,15 +81,29 @@ def run(options: argparse.Namespace) -> int:
             "seconds": dict(zip(("read", "align", "write"), np.diff(times).round(2).tolist(), strict=True)),
         }
         (folder / REPORT).write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
+        if options.html:
+            from jgalign.report.page import page
+
+            progress("drawing")
+            content = page(report, states[-1], mapping, (source, target), gold)
+            (folder / PAGE).write_text(content, encoding="utf-8", errors="backslashreplace")
     if not status.aligned:
-        print(f"jgalign: {status.message} Only {options.out / REPORT} was written.", file=sys.stderr)
+        if options.json:
+            print(json.dumps(report))
+        print(f"jgalign: {status.message} Only the report was written, to {options.out}.", file=sys.stderr)
         return NOT_ALIGNED
-    print(f"{status.message} The results are in {options.out}.")
+    spaced = any(" " in word for table in (source, target) for word in table.words)
+    note = " The .vec files have _ for a space inside a word; the .npz files have the words as they were." * spaced
+    conclude(options, f"{status.message} The results are in {options.out}.{note}", report)
     return DONE
 
 
 def _config(options: argparse.Namespace) -> jgalign.Config | jgalign.PaperConfig:
-    config = jgalign.Config(orthogonal=options.orthogonal, max_starts=options.max_starts)
+    if options.html:
+        require_plots("--html")
+    elif options.test:
+        raise InputError("--test", "is scored in the HTML report; add --html, or use jgalign evaluate")
+    config = jgalign.Config(orthogonal=options.orthogonal, max_starts=options.max_starts or jgalign.Config.max_starts)
     if options.preset == "default":
         return config
     for name in ("dictionary", "identical", "orthogonal"):
@@ -131,8 +134,8 @@ def _known_rows(
         counts = {
             "pairs": len(lexicon),
             "pairs_with_unknown_words": len(lexicon) - len(pairs),
-            "unknown_source_words": len({left for left, _ in lexicon} - sources.keys()),
-            "unknown_target_words": len({right for _, right in lexicon} - targets.keys()),
+            "unknown_source_words": len(unknown_words([left for left, _ in lexicon], sources)),
+            "unknown_target_words": len(unknown_words([right for _, right in lexicon], targets)),
         }
     if options.identical:
         identical = [(row, targets[word]) for word, row in sources.items() if word in targets]
@@ -146,13 +149,10 @@ def _known_rows(
 
 
 def _write_side(stem: Path, table: Table) -> None:
-    write_table(stem.with_suffix(".vec"), table)
-    if table.gaussian:
+    plain = table.with_underscores(stem)
+    write_table(stem.with_suffix(".vec"), plain)
+    if table.gaussian or plain.words != table.words:
         write_table(stem.with_suffix(".npz"), table)
-
-
-def _plain(number: np.ndarray) -> float | None:
-    return round(number.item(), 4) if math.isfinite(number) else None
 
 
 def _describe(path: Path, table: Table) -> dict[str, Any]:

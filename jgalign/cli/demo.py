@@ -1,4 +1,4 @@
-"""Align word vectors from English and French novels with no dictionary, and print some translations."""
+"""`jgalign demo`."""
 
 import argparse
 import sys
@@ -8,16 +8,12 @@ import jax
 import jax.numpy as jnp
 
 import jgalign
-from jgalign.cli.common import DONE, NOT_ALIGNED, ProgressLine
+from jgalign.cli.console import DONE, NOT_ALIGNED, ProgressLine
 from jgalign.evaluation.retrieval import translate
 from jgalign.io.vectors import read_table
 
 DATA = Path(jgalign.__file__).parent / "data"
 WORDS = "house night mother door king horse money letter sea church happy black slowly speak three".split()
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """The demo takes no arguments."""
 
 
 def run(options: argparse.Namespace) -> int:
@@ -27,7 +23,7 @@ def run(options: argparse.Namespace) -> int:
         f"Aligning {len(english.words):,} English and {len(french.words):,} French words, with no dictionary.",
         flush=True,
     )
-    with ProgressLine(quiet=False) as progress:
+    with ProgressLine(quiet=options.quiet) as progress:
         mapping, status = jgalign.align_with_progress(
             jax.random.key(0), english.vectors, french.vectors, progress=progress
         )

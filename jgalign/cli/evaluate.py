@@ -1,50 +1,24 @@
-"""Score aligned vectors by a lexicon, one embedding on similarity and entailment, or links by gold ones."""
+"""`jgalign evaluate`."""
 
 import argparse
 import itertools
 import json
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jgalign.cli import evaluate_words
-from jgalign.cli.common import DONE, add_pair_options, check_criterion, embedding_of, integer, read_aligned_pair
+from jgalign.cli.console import DONE
+from jgalign.cli.tables import check_criterion, embedding_of, gold_rows, read_aligned_pair
 from jgalign.evaluation.links import link_scores
-from jgalign.evaluation.retrieval import CRITERIA, default_criterion
+from jgalign.evaluation.retrieval import default_criterion
 from jgalign.evaluation.translation import mean_reciprocal_rank, padded_answers, precision_at_k, translation_ranks
 from jgalign.io.errors import InputError
-from jgalign.io.lexicon import known_pairs, read_lexicon
+from jgalign.io.lexicon import finder, read_lexicon
 from jgalign.io.links import read_links
 from jgalign.io.vectors import read_table
 
 CUTOFFS = (1, 5, 10)
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Declare the command's arguments."""
-    parser.usage = (
-        "%(prog)s SRC TGT LEXICON [options]\n"
-        "       %(prog)s VECTORS [--similarity FILE ...] [--entailment POSITIVE NEGATIVE] [--json]\n"
-        "       %(prog)s LINKS --gold FILE [--skip N] [--json]"
-    )
-    add = parser.add_argument
-    add("files", type=Path, nargs="+", metavar="FILE", help="aligned vectors and a lexicon, vectors, or links")
-    add_pair_options(parser)
-    add("--criterion", choices=CRITERIA, action="append", default=[], help="score by this too; may be repeated")
-    add(
-        "--similarity",
-        type=Path,
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="FILE",
-        help="two words and a score a line",
-    )
-    add("--entailment", type=Path, nargs=2, metavar=("POSITIVE", "NEGATIVE"), help="a word and its hypernym a line")
-    add("--gold", type=Path, metavar="FILE", help="sure links i-j and possible ones i?j, for the first lines of LINKS")
-    add("--skip", type=integer(0), default=0, metavar="N", help="the gold links begin after this many lines")
-    add("--json", action="store_true", help="print JSON in place of a table")
 
 
 def run(options: argparse.Namespace) -> int:
@@ -83,13 +57,13 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _links(options: argparse.Namespace) -> dict[str, Any]:
-    gold = list(read_links(options.gold))
+    gold = list(read_links(options.gold, options.encoding))
     # Blank lines at the end of a file are not sentences that were judged to have no links.
     while gold and not any(gold[-1]):
         gold.pop()
     if not any(sure for sure, _ in gold):
         raise InputError(options.gold, "holds no sure links")
-    lines = itertools.islice(read_links(options.files[0]), options.skip, options.skip + len(gold))
+    lines = itertools.islice(read_links(options.files[0], options.encoding), options.skip, options.skip + len(gold))
     found = [sure | possible for sure, possible in lines]
     if len(found) < len(gold):
         raise InputError(options.files[0], f"has lines for only {len(found)} of the {len(gold)} in {options.gold}")
@@ -98,27 +72,30 @@ def _links(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def _words(options: argparse.Namespace) -> dict[str, Any]:
-    table = read_table(options.files[0])
-    report = {str(path): evaluate_words.similarity(table, path) for path in options.similarity}
+    table = read_table(options.files[0], options.max_words, options.encoding)
+    report = {str(path): evaluate_words.similarity(table, path, options.encoding) for path in options.similarity}
     if options.entailment:
-        report["entailment"] = evaluate_words.entailment(table, *options.entailment)
+        report["entailment"] = evaluate_words.entailment(
+            table, options.entailment[0], options.entailment[1], options.encoding
+        )
     return report
 
 
 def _translation(options: argparse.Namespace) -> dict[str, Any]:
     """P@1, P@5, P@10 and MRR in per cent, with unknown words left out and counted wrong."""
     options.source, options.target, path = options.files
-    lexicon = [(right, left) if options.reverse else (left, right) for left, right in read_lexicon(path)]
+    lexicon = [
+        (right, left) if options.reverse else (left, right) for left, right in read_lexicon(path, options.encoding)
+    ]
     source, target = read_aligned_pair(options)
     sides = embedding_of(source), embedding_of(target)
     criteria = dict.fromkeys(["nn", "csls", default_criterion(*sides), *options.criterion])
     for criterion in criteria:
         check_criterion(criterion, *sides)
-    gold: dict[int, list[int]] = {}
-    for row, answer in known_pairs(path, lexicon, source.rows(), target.rows()):
-        gold.setdefault(row, []).append(answer)
+    gold = gold_rows(path, lexicon, source, target)
     answers = padded_answers(gold.values())
-    words = len({left for left, _ in lexicon})
+    find = finder(source.rows())
+    words = len({left if find(left) is None else find(left) for left, _ in lexicon})
     coverage = len(gold) / words
 
     report: dict[str, Any] = {"words": words, "known": len(gold), "coverage": round(100 * coverage, 4)}

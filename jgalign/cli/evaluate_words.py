@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jgalign.cli.common import embedding_of
+from jgalign.cli.tables import embedding_of
 from jgalign.evaluation.lexical import average_precision, best_f1, spearman
 from jgalign.evaluation.retrieval import SIMILARITIES
 from jgalign.io.errors import InputError
@@ -18,18 +18,20 @@ from jgalign.io.vectors import Table
 from jgalign.ops.normalise import unit
 
 
-def similarity(table: Table, path: Path) -> dict[str, Any]:
+def similarity(table: Table, path: Path, encoding: str) -> dict[str, Any]:
     """Spearman's correlation of each measure with the scores in `path`."""
-    triples = read_similarities(path)
+    triples = read_similarities(path, encoding)
     known, measures = _measures(table, path, [triple[:2] for triple in triples])
     judgements = jnp.array([triple[2] for triple in triples])[known]
     scores = {name: round(float(spearman(values, judgements)), 4) for name, values in measures.items()}
     return {"pairs": len(triples), "known": int(known.sum()), "spearman": scores}
 
 
-def entailment(table: Table, positive: Path, negative: Path) -> dict[str, Any]:
+def entailment(table: Table, positive: Path, negative: Path, encoding: str) -> dict[str, Any]:
     """How well each measure tells the pairs whose first word is a kind of the second from the others."""
-    (known_yes, yes), (known_no, no) = (_measures(table, path, read_lexicon(path)) for path in (positive, negative))
+    (known_yes, yes), (known_no, no) = (
+        _measures(table, path, read_lexicon(path, encoding)) for path in (positive, negative)
+    )
     known = np.concatenate([known_yes, known_no])
     measures = {name: jnp.concatenate([yes[name], no[name]]) for name in yes}
     truth = jnp.arange(known.sum()) < known_yes.sum()

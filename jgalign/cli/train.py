@@ -1,4 +1,4 @@
-"""Train Gaussian embeddings on tokenised text."""
+"""`jgalign train`."""
 
 import argparse
 import dataclasses
@@ -11,12 +11,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from jgalign.cli.common import DONE, ProgressLine, integer, number
+from jgalign.cli.console import DONE, ProgressLine, conclude
 from jgalign.io.checkpoint import read_checkpoint, write_checkpoint
 from jgalign.io.corpus import Corpus, read_corpus
 from jgalign.io.errors import InputError
-from jgalign.io.output import staged_file
-from jgalign.io.vectors import Table, is_archive, read_table, write_table
+from jgalign.io.output import staged_files
+from jgalign.io.vectors import Table, files_of, read_table, write_table
 from jgalign.training import batches, schedule, trainer
 from jgalign.training.config import Config
 
@@ -30,38 +30,11 @@ PRESETS: dict[str, dict[str, Any]] = {
         **{"window": 3, "margin": 2.0, "max_length": 8.0, "subsampling": 1e-4, "first_variance": 1.0},
     },
 }
-MAX_DIMENSION = 4096
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Declare the command's arguments."""
-    add = parser.add_argument
-    add("corpus", type=Path, metavar="CORPUS", help="UTF-8 text with spaces between tokens; plain, .gz, .bz2 or .xz")
-    add("--out", type=Path, required=True, metavar="FILE.npz", help="the embedding to write")
-    add("--init", type=Path, metavar="VECTORS", help="take the first means, and the dimension, from these")
-    add("--preset", choices=PRESETS, default="default", help="paper fine-tunes --init by the paper's protocol")
-    add("--dimension", type=integer(1, MAX_DIMENSION), metavar="N", help=f"(default: {Config.dimension})")
-    add("--energy", choices=("kl", "likelihood"), help=f"(default: {Config.energy})")
-    add("--covariance", choices=("spherical", "diagonal"), help=f"(default: {Config.covariance})")
-    add("--window", type=integer(1, batches.STRETCH_TOKENS // 2), metavar="N", help=f"(default: {Config.window})")
-    add("--negatives", type=integer(1, 1024), metavar="N", help=f"(default: {Config.negatives})")
-    add("--rate", type=number, metavar="X", help=f"Adagrad's, for the means (default: {Config.rate})")
-    add("--variance-rate", type=number, metavar="X", help=f"(default: {Config.variance_rate})")
-    add("--subsampling", type=number, metavar="X", help="0 for none")
-    add("--margin", type=number, metavar="X", help="by how much a true context should beat a random one")
-    add("--max-length", type=number, metavar="X", help="the bound on a mean's length")
-    add("--epochs", type=integer(1), metavar="N", help="(default: from 50 on a small text to 3 on a large one)")
-    add("--min-count", type=integer(1), metavar="N", help="leave out rarer words (default: 5)")
-    add("--max-words", type=integer(2), default=500_000, metavar="N", help="the largest vocabulary (default: 500000)")
-    add("--seed", type=integer(0, 2**32 - 1), default=0, metavar="N", help="(default: 0)")
-    add("--checkpoint-seconds", type=number, default=60, metavar="X", help="time between checkpoints (default: 60)")
-    add("--overwrite", action="store_true", help="replace FILE.npz if it exists")
-    add("--quiet", action="store_true", help="show no progress")
 
 
 def run(options: argparse.Namespace) -> int:
     """Train, from FILE.npz.checkpoint if an interrupted run left one."""
-    if not is_archive(options.out):
+    if options.out.suffix.lower() != ".npz":
         raise InputError(options.out, "must end in .npz, since text cannot hold variances")
     if options.preset == "paper" and not options.init:
         raise InputError("--preset paper", "fine-tunes given vectors, and needs --init")
@@ -69,13 +42,13 @@ def run(options: argparse.Namespace) -> int:
     config = Config(**{field.name: given[field.name] for field in dataclasses.fields(Config) if field.name in given})
     options.subsampling, options.first_variance = given["subsampling"], given["first_variance"]
     checkpoint = options.out.with_name(options.out.name + ".checkpoint")
-    inputs = [path for path in (options.corpus, options.init) if path]
+    inputs = [options.corpus, *(files_of(options.init) if options.init else ())]
     with (
-        staged_file(options.out, inputs, overwrite=options.overwrite) as out,
+        staged_files([options.out], inputs, overwrite=options.overwrite) as out,
         tempfile.TemporaryFile(dir=out.parent) as scratch,
         ProgressLine(quiet=options.quiet) as progress,
     ):
-        first = read_table(options.init) if options.init else None
+        first = read_table(options.init, encoding=options.encoding) if options.init else None
         if first:
             config = dataclasses.replace(config, dimension=first.vectors.shape[1])
             if options.dimension not in (None, config.dimension):
@@ -86,6 +59,7 @@ def run(options: argparse.Namespace) -> int:
             given["min_count"],
             options.max_words,
             lambda tokens: progress("reading", detail=f" {tokens:,} tokens"),
+            options.encoding,
         )
         means = _first_means(options.init, first, corpus.words) if first else None
         epochs = given.get("epochs") or schedule.default_epochs(int(corpus.counts.sum()))
@@ -96,7 +70,8 @@ def run(options: argparse.Namespace) -> int:
         write_table(out, Table(corpus.words, mean, variance))
     checkpoint.unlink(missing_ok=True)
     started = "" if means is None else f" ({np.count_nonzero(means.any(axis=1)):,} of them from --init)"
-    print(f"Trained {len(corpus.words):,} words{started} for {epochs} epochs. The result is in {options.out}.")
+    sentence = f"Trained {len(corpus.words):,} words{started} for {epochs} epochs. The result is in {options.out}."
+    conclude(options, sentence, {"words": len(corpus.words), "epochs": epochs})
     return DONE
 
 

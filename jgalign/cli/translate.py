@@ -1,44 +1,27 @@
-"""Print translations as lines of word, translation and score, with tabs between."""
+"""`jgalign translate`."""
 
 import argparse
+import json
 import sys
-from pathlib import Path
 
 import jax
 import numpy as np
 
-from jgalign.cli.common import DONE, add_pair_options, check_criterion, embedding_of, integer, read_aligned_pair
-from jgalign.evaluation.retrieval import CRITERIA, translate
+from jgalign.cli.console import DONE
+from jgalign.cli.tables import check_criterion, embedding_of, read_aligned_pair
+from jgalign.evaluation.retrieval import translate
 from jgalign.io.errors import InputError
 from jgalign.io.text import numbered_lines
 from jgalign.ops.neighbours import is_flat
 
-MAX_TOP = 1000
 UNKNOWN_SHOWN = 5
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Declare the command's arguments."""
-    parser.add_argument("source", type=Path, metavar="SRC", help="aligned source vectors, such as DIR/src.vec")
-    parser.add_argument("target", type=Path, metavar="TGT", help="aligned target vectors, such as DIR/tgt.vec")
-    add_pair_options(parser)
-    # With nargs="*", argparse would refuse words that come after an option.
-    words = parser.add_argument("words", nargs="+", default=[], metavar="WORD", help="what to translate (default: all)")
-    words.required = False
-    parser.add_argument("--words", dest="word_file", type=Path, metavar="FILE", help="more words, one a line")
-    parser.add_argument("--top", type=integer(1, MAX_TOP), default=1, metavar="K", help="lines a word (default: 1)")
-    parser.add_argument(
-        "--criterion",
-        choices=CRITERIA,
-        help="(default: csls; dispersion for Gaussians; euclidean in up to 8 dimensions)",
-    )
 
 
 def run(options: argparse.Namespace) -> int:
     """Translate the words that have vectors, and name those that have none."""
     asked = list(options.words)
     if options.word_file:
-        asked += [line for _, line in numbered_lines(options.word_file)]
+        asked += [line for _, line in numbered_lines(options.word_file, options.encoding)]
         if not asked:
             raise InputError(options.word_file, "holds no words")
     source, target = read_aligned_pair(options)
@@ -58,7 +41,13 @@ def run(options: argparse.Namespace) -> int:
     queries = np.array([rows[word] for word in words])
     found = jax.device_get(translate(*sides, queries, options.top, options.criterion))
     for word, indices, scores in zip(words, found.indices, found.scores, strict=True):
-        for index, score in zip(indices, scores, strict=True):
-            if np.isfinite(score):
-                print(word, target.words[index], f"{score:.4f}", sep="\t")
+        best = [
+            (target.words[index], float(score))
+            for index, score in zip(indices, scores, strict=True)
+            if np.isfinite(score)
+        ]
+        if options.json:
+            print(json.dumps({"word": word, "translations": {name: round(score, 4) for name, score in best}}))
+        else:
+            sys.stdout.writelines(f"{word}\t{name}\t{score:.4f}\n" for name, score in best)
     return DONE

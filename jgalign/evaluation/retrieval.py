@@ -5,10 +5,11 @@ from typing import Literal, NamedTuple, get_args
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
-from jgalign.embedding import Embedding, as_embedding
+from jgalign.embedding import Embedding, as_embedding, usable
 from jgalign.ops import gaussian
 from jgalign.ops.neighbours import Neighbours, hubness, is_flat, top_products
 from jgalign.ops.normalise import standardised, unit
@@ -42,11 +43,10 @@ def default_criterion(source: Embedding, target: Embedding) -> Criterion:
     return "dispersion" if source.gaussian and target.gaussian else "csls"
 
 
-@jax.jit(static_argnames=("k", "criterion"))
 def translate(
     source: Embedding | ArrayLike,
     target: Embedding | ArrayLike,
-    rows: Int[Array, " n"],
+    rows: Int[Array | np.ndarray, " n"],
     k: int = 1,
     criterion: Criterion | None = None,
 ) -> Neighbours:
@@ -55,6 +55,12 @@ def translate(
     >>> translate(jnp.eye(3), jnp.eye(3)[::-1], jnp.array([0, 1])).indices.tolist()
     [[2], [1]]
     """
+    found: Neighbours = _translate(as_embedding(source, "source"), as_embedding(target, "target"), rows, k, criterion)
+    return found
+
+
+@jax.jit(static_argnames=("k", "criterion"))
+def _translate(source: Embedding, target: Embedding, rows: Array, k: int, criterion: Criterion | None) -> Neighbours:
     source, target, criterion = _checked(source, target, criterion)
     if criterion in SIMILARITIES:
         score = scorer(source, target, rows, criterion)
@@ -84,7 +90,11 @@ def scorer(
 def _checked(
     source: Embedding | ArrayLike, target: Embedding | ArrayLike, criterion: Criterion | None
 ) -> tuple[Embedding, Embedding, Criterion]:
-    source, target = as_embedding(source, "source"), as_embedding(target, "target")
+    source, target = usable(as_embedding(source, "source")), usable(as_embedding(target, "target"))
+    if source.mean.shape[1] != target.mean.shape[1]:
+        raise ValueError(
+            f"both sides must be mapped into one space, but have shapes {source.mean.shape} and {target.mean.shape}"
+        )
     criterion = criterion or default_criterion(source, target)
     if criterion not in CRITERIA:
         raise ValueError(f"criterion must be one of {CRITERIA}, but is {criterion!r}")

@@ -21,11 +21,10 @@ def padded_answers(answers: Collection[list[int]]) -> Int[Array, "n a"]:
     return jnp.asarray(padded)
 
 
-@jax.jit(static_argnames="criterion")
 def translation_ranks(
     source: Embedding | ArrayLike,
     target: Embedding | ArrayLike,
-    rows: Int[Array, " n"],
+    rows: Int[Array | np.ndarray, " n"],
     answers: Int[Array, "n a"],
     criterion: Criterion | None = None,
 ) -> Int[Array, " n"]:
@@ -36,7 +35,13 @@ def translation_ranks(
     >>> translation_ranks(jnp.eye(3), jnp.eye(3), jnp.array([0, 1]), jnp.array([[2, 0], [2, -1]])).tolist()
     [1, 3]
     """
-    score, size = scorer(source, target, rows, criterion), len(as_embedding(target).mean)
+    ranks: Array = _ranks(as_embedding(source, "source"), as_embedding(target, "target"), rows, answers, criterion)
+    return ranks
+
+
+@jax.jit(static_argnames="criterion")
+def _ranks(source: Embedding, target: Embedding, rows: Array, answers: Array, criterion: Criterion | None) -> Array:
+    score, size = scorer(source, target, rows, criterion), len(target.mean)
 
     def rank(places: Array, right: Array) -> Array:
         scores = score(places[:, 0])

@@ -1,27 +1,68 @@
-"""NumPy `.npz` archives, never pickled."""
+"""NumPy's `.npy` arrays and `.npz` archives, never pickled."""
 
+import math
+import tokenize
 import zipfile
-import zlib
 from collections.abc import Iterable
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
 from jgalign.io.errors import InputError
+from jgalign.io.limits import MAX_NUMBERS, check_bytes
+from jgalign.io.streams import BLOCK_BYTES, DAMAGE, unpacked
 
 
-def read_arrays(path: Path, required: Iterable[str], optional: Iterable[str] = ()) -> dict[str, np.ndarray]:
-    """The named arrays of an archive."""
-    required = list(required)
+def read_npy(path: Path, file: IO[bytes], rows: int | None = None) -> tuple[np.ndarray, int]:
+    """An array or its first `rows`, and how many it has. Memory follows what the file holds, not what it claims."""
     try:
-        with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            names = archive.files
-            arrays = {name: np.asarray(archive[name]) for name in (*required, *optional) if name in names}
-    except (ValueError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(path, f"not a readable .npz archive of plain arrays ({error})") from None
+        first = np.lib.format.read_magic(file) == (1, 0)
+        shape, by_columns, dtype = (
+            np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
+        )(file)
+    except (ValueError, TypeError, SyntaxError, tokenize.TokenError) as error:
+        raise InputError(path, f"not a NumPy array ({str(error).splitlines()[0][:80]})") from None
+    if dtype.hasobject or not dtype.itemsize or min(shape, default=0) < 0:
+        raise InputError(path, "holds pickled objects or a damaged array; save plain arrays of strings and numbers")
+    length = shape[0] if shape else 1
+    if rows and shape and not by_columns:
+        shape = (min(rows, length), *shape[1:])
+    if math.prod(size or 1 for size in shape) > MAX_NUMBERS:
+        raise InputError(
+            path, f"has an array of shape {shape}, past the limit of {MAX_NUMBERS:,} numbers; try --max-words"
+        )
+    size, data = math.prod(shape) * dtype.itemsize, bytearray()
+    check_bytes(path, size)
+    while len(data) < size:
+        if not (block := file.read(min(BLOCK_BYTES, size - len(data)))):
+            raise InputError(path, f"ends in the middle of an array of shape {shape}")
+        data += block
+    # Compressed data has its checksum read only at the end.
+    file.read(1)
+    array = np.ndarray(shape, dtype, data, order="F" if by_columns else "C")
+    return array[:rows] if shape else array, length
+
+
+def read_arrays(
+    path: Path, required: Iterable[str], optional: Iterable[str] = (), rows: int | None = None
+) -> dict[str, np.ndarray]:
+    """The named arrays of an archive, or the first `rows` of each."""
+    required, arrays = list(required), {}
+    with unpacked(path) as plain, open(plain, "rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                members = {name.removesuffix(".npy"): name for name in archive.namelist()}
+                for name in filter(members.__contains__, (*required, *optional)):
+                    with archive.open(members[name]) as member:
+                        arrays[name] = read_npy(path, member, rows)[0]
+        except (*DAMAGE, UnicodeError) as error:
+            raise InputError(path, f"not a readable .npz archive ({error})") from None
     for name in required:
         if name not in arrays:
-            raise InputError(path, f"has no array named '{name}'; it holds {', '.join(names) or 'nothing'}")
+            raise InputError(
+                path, f"has no array named '{name}'; it holds {', '.join(map(repr, members)) or 'nothing'}"
+            )
     return arrays
 
 

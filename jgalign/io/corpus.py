@@ -11,7 +11,8 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from jgalign.io.errors import InputError
-from jgalign.io.text import open_bytes
+from jgalign.io.streams import open_bytes
+from jgalign.io.text import NOT_UTF8
 from jgalign.training.batches import END_OF_LINE, UNKNOWN
 
 READ_BYTES = 1 << 20
@@ -47,13 +48,18 @@ class Corpus(NamedTuple):
 
 
 def read_corpus(
-    path: Path, numbers: BinaryIO, min_count: int, max_words: int, progress: Callable[[int], None] = lambda _: None
+    path: Path,
+    numbers: BinaryIO,
+    min_count: int,
+    max_words: int,
+    progress: Callable[[int], None] = lambda _: None,
+    encoding: str = "utf-8",
 ) -> Corpus:
     """Number the tokens of `path` into the scratch file `numbers`. Memory grows with the distinct tokens alone."""
     index: dict[bytes, int] = collections.defaultdict(itertools.count(1).__next__, {LINE_MARK: 0})
     counts, length, digest = np.zeros(1, np.int64), 0, hashlib.sha256()
     last = np.zeros(1, np.int32)
-    for block in _blocks(path):
+    for block in _blocks(path, encoding):
         tokens = block.replace(b"\n", b" " + LINE_MARK + b" ").split()
         found = np.fromiter(map(index.__getitem__, tokens), np.int32, len(tokens))
         # Blank lines are dropped, so that they change nothing.
@@ -80,10 +86,10 @@ def read_corpus(
     return Corpus([tokens[number].decode() for number in kept], counts[kept], length, digest.hexdigest(), numbers, rows)
 
 
-def _blocks(path: Path) -> Iterator[bytes]:
+def _blocks(path: Path, encoding: str) -> Iterator[bytes]:
     """Pieces of UTF-8 text that end between tokens, with every line ended by a line feed, however long it is."""
     line, rest = 1, b""
-    with open_bytes(path) as file:
+    with open_bytes(path, encoding) as file:
         data = file.read(READ_BYTES).removeprefix(codecs.BOM_UTF8)
         while data:
             following = file.read(READ_BYTES)
@@ -96,6 +102,6 @@ def _blocks(path: Path) -> Iterator[bytes]:
                 block.decode()
             except UnicodeDecodeError as error:
                 line += block.count(b"\n", 0, error.start)
-                raise InputError(path, "not UTF-8 text; save it as UTF-8", line) from None
+                raise InputError(path, NOT_UTF8, line) from None
             line += block.count(b"\n")
             yield block.replace(b"\r", b"\n")

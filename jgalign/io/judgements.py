@@ -11,10 +11,10 @@ from jgalign.io.text import is_number, numbered_rows
 TAG = re.compile(r"-[nvja]$")
 
 
-def read_similarities(path: Path) -> list[tuple[str, str, float]]:
+def read_similarities(path: Path, encoding: str = "utf-8") -> list[tuple[str, str, float]]:
     """Two words and a score a line. The score is the first number after the words; one heading may come first."""
     triples = []
-    for place, (number, fields) in enumerate(numbered_rows(path)):
+    for place, (number, fields) in enumerate(numbered_rows(path, encoding)):
         scores = [float(field) for field in fields[2:] if is_number(field)]
         if scores and math.isfinite(scores[0]):
             triples.append((fields[0], fields[1], scores[0]))

@@ -1,6 +1,7 @@
 """Links as text: `i-j` for a source and a target position from 0, with one line for each pair of sentences."""
 
 import itertools
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -30,6 +31,13 @@ def link_lines(links: Links, *, probabilities: bool = False) -> Iterator[str]:
         if probabilities:
             fields = list(map("{}:{:.3f}".format, fields, links.probability[block].tolist()))
         yield "".join(" ".join(fields[start:end]) + "\n" for start, end in itertools.pairwise(offsets))
+
+
+def json_lines(links: Links) -> Iterator[str]:
+    """For each pair of sentences, a line with a list of [source, target, probability]."""
+    chances = iter(links.probability)
+    for sentence in links.sentences():
+        yield json.dumps([[i, j, round(float(next(chances)), 3)] for i, j in sentence]) + "\n"
 
 
 def read_links(path: Path, encoding: str = "utf-8") -> Iterator[tuple[set[Link], set[Link]]]:

@@ -14,11 +14,11 @@ def check_replaceable(outputs: Iterable[Path], inputs: Iterable[Path], *, overwr
     existing_inputs = [path for path in inputs if path.exists()]
     for output in filter(Path.exists, outputs):
         if any(map(output.samefile, existing_inputs)):
-            raise InputError(output, "is an input, and would be replaced; choose another --out")
+            raise InputError(output, "is an input, and would be replaced; choose another name")
         if not output.is_file():
-            raise InputError(output, "exists and is not a plain file; choose another --out")
+            raise InputError(output, "exists and is not a plain file; choose another name")
         if not overwrite:
-            raise InputError(output, "already exists; choose another --out, or pass --overwrite")
+            raise InputError(output, "already exists; choose another name, or pass --overwrite")
 
 
 @contextlib.contextmanager
@@ -38,6 +38,10 @@ def staged(folder: Path, names: Sequence[str]) -> Iterator[Path]:
             raise InputError(folder, f"cannot write to this folder ({error.strerror})") from None
         with scratch as name_of_scratch:
             yield Path(name_of_scratch)
+            for written in Path(name_of_scratch).iterdir():
+                # A full disk may show only now, and a crash must not leave a name without its data.
+                with open(written, "rb+") as file:
+                    os.fsync(file.fileno())
             if len(names) > 1:
                 (folder / names[-1]).unlink(missing_ok=True)
             for name in names:
@@ -54,8 +58,8 @@ def staged(folder: Path, names: Sequence[str]) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def staged_file(path: Path, inputs: Iterable[Path], *, overwrite: bool) -> Iterator[Path]:
-    """A scratch file of the same name that becomes `path` once the block has ended well."""
-    check_replaceable([path], inputs, overwrite=overwrite)
-    with staged(path.parent, [path.name]) as folder:
-        yield folder / path.name
+def staged_files(paths: Sequence[Path], inputs: Iterable[Path], *, overwrite: bool) -> Iterator[Path]:
+    """A scratch file that becomes the last of `paths` if the block ends well. The others go beside it."""
+    check_replaceable(paths, inputs, overwrite=overwrite)
+    with staged(paths[-1].parent, [path.name for path in paths]) as folder:
+        yield folder / paths[-1].name

@@ -1,60 +1,21 @@
 """Lines and fields of text files."""
 
-import bz2
-import codecs
-import contextlib
 import csv
-import gzip
-import io
-import itertools
-import lzma
 import re
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from jgalign.io.errors import InputError
+from jgalign.io.limits import MAX_LINE_BYTES
+from jgalign.io.streams import BLOCK_BYTES, open_bytes
 
 # Other white space, such as the no-break space, occurs inside tokens.
 BLANKS = " \t"
 GAP = re.compile(f"[{BLANKS}]+")
 # A comma or a semicolon sets columns apart only if this share of the lines has one, since words hold them too.
 MARKED_SHARE = 0.8
-OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-
-
-class _AsUtf8(io.RawIOBase):
-    """Text in another encoding, as the bytes of UTF-8."""
-
-    def __init__(self, file: IO[bytes], encoding: str) -> None:
-        self.text = io.TextIOWrapper(file, encoding, newline="")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self.text.read(len(buffer) // 4).encode()
-        buffer[: len(data)] = data
-        return len(data)
-
-
-@contextlib.contextmanager
-def open_bytes(path: Path, encoding: str = "utf-8") -> Iterator[IO[bytes]]:
-    """A file's bytes, unpacked if its name ends in .gz, .bz2 or .xz, and turned from `encoding` into UTF-8."""
-    with OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
-        try:
-            yield file if codecs.lookup(encoding).name == "utf-8" else io.BufferedReader(_AsUtf8(file, encoding))
-        except UnicodeError as error:
-            raise InputError(path, f"not {encoding} text ({error})") from None
-        except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-            raise InputError(path, f"cannot be read to its end ({error})") from None
-
-
-def open_text_for_writing(path: Path) -> IO[str]:
-    """A new file of UTF-8 text, packed if its name ends in .gz, .bz2 or .xz."""
-    file: IO[str] = OPENERS.get(path.suffix.lower(), open)(path, "wt", encoding="utf-8", newline="\n")
-    return file
+NOT_UTF8 = "not UTF-8 text; give its --encoding or, if it is packed or binary, the suffix of its format"
 
 
 def numbered_lines(path: Path, encoding: str = "utf-8") -> Iterator[tuple[int, str]]:
@@ -65,8 +26,8 @@ def numbered_lines(path: Path, encoding: str = "utf-8") -> Iterator[tuple[int, s
 
 def decoded_lines(path: Path, file: IO[bytes]) -> Iterator[tuple[int, str]]:
     """`numbered_lines` of an open file, which messages call `path`."""
-    for number, raw in enumerate((raw for chunk in file for raw in chunk.splitlines()), 1):
-        if line := _decoded(path, number, raw).strip(BLANKS):
+    for number, line in enumerate(_lines(path, file, stray_returns=False), 1):
+        if line := line.strip(BLANKS):
             yield number, line
 
 
@@ -77,28 +38,38 @@ def every_line(path: Path, encoding: str = "utf-8") -> Iterator[str]:
     stray one shifts nothing.
     """
     with open_bytes(path, encoding) as file:
-        first = file.readline()
-        for number, raw in enumerate(
-            itertools.chain([first] if first.endswith(b"\n") else first.splitlines(), file), 1
-        ):
-            yield _decoded(path, number, raw).rstrip("\r\n").replace("\r", " ")
+        yield from _lines(path, file, stray_returns=True)
 
 
-def _decoded(path: Path, number: int, raw: bytes) -> str:
-    try:
-        return raw.decode("utf-8-sig" if number == 1 else "utf-8")
-    except UnicodeDecodeError:
-        raise InputError(path, "not UTF-8 text; unpack it or save it as UTF-8", number) from None
+def _lines(path: Path, file: IO[bytes], *, stray_returns: bool) -> Iterator[str]:
+    rest, number = b"", 0
+    while (block := file.read(BLOCK_BYTES)) or rest:
+        if not number and b"\r" in block and b"\n" not in block:
+            stray_returns = False
+        data = rest + block
+        lines = re.findall(b"[^\n]*\n|[^\n]+", data) if stray_returns else data.splitlines(keepends=True)
+        rest = lines.pop() if block else b""
+        for raw in lines:
+            number += 1
+            try:
+                line = raw.decode("utf-8-sig" if number == 1 else "utf-8")
+            except UnicodeDecodeError:
+                raise InputError(path, NOT_UTF8, number) from None
+            yield line.rstrip("\r\n").replace("\r", " ")
+        if len(rest) > MAX_LINE_BYTES:
+            raise InputError(path, f"is longer than the limit of {MAX_LINE_BYTES:,} bytes", number + 1)
 
 
-def numbered_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
+def numbered_rows(path: Path, encoding: str = "utf-8") -> Iterator[tuple[int, list[str]]]:
     """The fields of each line of a small table, whose columns are set apart by tabs, semicolons, commas or spaces."""
-    lines = list(numbered_lines(path))
+    lines = list(numbered_lines(path, encoding))
     marks = (mark for mark in ";," if sum(mark in line for _, line in lines) > MARKED_SHARE * len(lines))
     separator = next(marks, None)
+    # In a file of commas, a tab is part of a cell.
+    tabbed = separator is None or sum("\t" in line for _, line in lines) > MARKED_SHARE * len(lines)
     for number, line in lines:
-        if "\t" in line:
-            fields = line.split("\t")
+        if "\t" in line and (tabbed or str(separator) not in line):
+            fields = [_unquoted(field) for field in line.split("\t")]
         elif separator and separator in line:
             try:
                 fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
@@ -111,6 +82,11 @@ def numbered_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
             fields.pop()
         if fields:
             yield number, fields
+
+
+def _unquoted(field: str) -> str:
+    """Spreadsheets quote the cells of a tabbed file too."""
+    return field[1:-1].replace('""', '"') if re.fullmatch('"([^"]|"")+"', field) else field
 
 
 def is_number(text: str) -> bool:

@@ -2,28 +2,33 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import orjson
 
 from jgalign.io.errors import InputError
-from jgalign.io.text import GAP, OPENERS, is_number, numbered_lines
+from jgalign.io.limits import check_size
+from jgalign.io.streams import create_bytes
+from jgalign.io.text import GAP, is_number
 
 HEADER = re.compile(r"([0-9]{1,18})[ \t]+([0-9]{1,18})")
-# Rows parsed at a time; their text is all that is held beside the numbers.
-CHUNK_ROWS = 4096
+# The heading that pandas or a spreadsheet puts over the columns: names, or the numbers from 0 or 1.
+COLUMN_NAMES = re.compile(r"(?i)(words?|tokens?)(\t[a-z]+_?[0-9]+)+|(words?|tokens?)(\t0)?\t1\t2(\t[0-9]+)*")
+# Numbers parsed at a time; their text is all that is held beside the result.
+CHUNK_NUMBERS = 500_000
+
+Progress = Callable[[str, int, int], None]
 
 
-def read_vec(path: Path) -> tuple[list[str], np.ndarray]:
-    """Every row's token, and the float32 vectors."""
-    return parse_vec(path, numbered_lines(path))
-
-
-def parse_vec(path: Path, lines: Iterator[tuple[int, str]]) -> tuple[list[str], np.ndarray]:
-    """`read_vec` of numbered lines, which messages say are from `path`."""
+def parse_vec(
+    path: Path, lines: Iterator[tuple[int, str]], max_words: int | None = None, progress: Progress = lambda *_: None
+) -> tuple[list[str], np.ndarray]:
+    """The tokens and the float32 vectors of numbered lines, which messages say are from `path`."""
     first = next(lines, None)
+    if first and "\t" in first[1] and COLUMN_NAMES.fullmatch(first[1]):
+        first = next(lines, None)
     if first is None:
         raise InputError(path, "the file is empty")
     if header := HEADER.fullmatch(first[1]):
@@ -31,35 +36,42 @@ def parse_vec(path: Path, lines: Iterator[tuple[int, str]]) -> tuple[list[str], 
     else:
         fields = GAP.split(first[1].partition("\t")[2] or first[1].partition(" ")[2])
         count, dimension = None, sum(1 for _ in itertools.takewhile(is_number, reversed(fields)))
+        # Tabs leave no doubt where the word ends, so a cell that is no number can be named.
+        dimension = len(fields) if "\t" in first[1] else dimension
         lines = itertools.chain([first], lines)
     if dimension == 0:
-        raise InputError(path, f"expected a header, or a word and its numbers, but found {first[1][:40]!r}", first[0])
+        page = "; this is a web page, so download the file itself" * first[1].lower().startswith(("<!doctype", "<html"))
+        raise InputError(
+            path, f"expected a header, or a word and its numbers, but found {first[1][:40]!r}{page}", first[0]
+        )
+    wanted = min(count or 0, max_words or count or 0)
+    check_size(path, wanted, dimension, first[0])
 
     words: list[str] = []
-    chunks = []
-    while chunk := list(itertools.islice(lines, CHUNK_ROWS)):
+    numbers, lines = bytearray(), itertools.islice(lines, max_words)
+    while chunk := list(itertools.islice(lines, max(CHUNK_NUMBERS // dimension, 1))):
         tokens, rows = zip(*(_split(path, number, line, dimension) for number, line in chunk), strict=True)
         words.extend(tokens)
-        chunks.append(_parse(path, [number for number, _ in chunk], rows))
-    if count is not None and count != len(words):
+        check_size(path, len(words), dimension, chunk[-1][0])
+        numbers += _parse(path, [number for number, _ in chunk], rows).tobytes()
+        if len(numbers) > 40 * CHUNK_NUMBERS:
+            progress(f"reading {path.name}", len(words), max(wanted, len(words)))
+    if count is not None and wanted != len(words):
         raise InputError(path, f"the header promises {count} words, but the file holds {len(words)}", first[0])
-    return words, np.concatenate(chunks) if chunks else np.empty((0, dimension), np.float32)
+    if count is None and len(words) > 1 and all("." in word and is_number(word) for word in words):
+        raise InputError(path, "has a number where each line's word should be; add words, or save it as .npy", first[0])
+    return words, np.frombuffer(numbers, np.float32).reshape(len(words), dimension)
 
 
-def write_vec(path: Path, words: Sequence[str], vectors: np.ndarray) -> None:
-    """Write with a header, and with the fewest digits that give each float32 back."""
-    vectors = np.ascontiguousarray(vectors, np.float32)
-    with OPENERS.get(path.suffix.lower(), open)(path, "wb") as file:
-        file.write(b"%d %d\n" % vectors.shape)
+def write_vec(path: Path, words: Sequence[str], vectors: np.ndarray, *, tabs: bool = False) -> None:
+    """Write with a header and spaces, or with tabs alone, and with the fewest digits that give each float32 back."""
+    vectors, gap = np.ascontiguousarray(vectors, np.float32), b"\t" if tabs else b" "
+    with create_bytes(path) as file:
+        file.write(b"" if tabs else b"%d %d\n" % vectors.shape)
         for word, vector in zip(words, vectors, strict=True):
             # orjson prints an array's floats ten times faster than Python's formatting does.
-            numbers = orjson.dumps(vector, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].replace(b",", b" ")
-            file.write(b"%b %b\n" % (word.encode(), numbers))
-
-
-def unwritable(word: str) -> bool:
-    """Whether `word` would not be read back from a line of text."""
-    return not word or word != word.strip(" ") or any(mark in word for mark in "\t\n\r")
+            numbers = orjson.dumps(vector, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].replace(b",", gap)
+            file.write(b"%b%b%b\n" % (word.encode(), gap, numbers))
 
 
 def _split(path: Path, number: int, line: str, dimension: int) -> tuple[str, str]:

@@ -9,13 +9,14 @@ from typing import IO
 import numpy as np
 
 from jgalign.io.errors import InputError
+from jgalign.io.limits import check_bytes
 from jgalign.io.text import decoded_lines
 from jgalign.io.vec import parse_vec
 
 SUFFIXES = (".tar.gz", ".tgz", ".tar")
 
 
-def read_word2gauss(path: Path) -> tuple[list[str], np.ndarray, np.ndarray]:
+def read_word2gauss(path: Path, max_words: int | None = None) -> tuple[list[str], np.ndarray, np.ndarray]:
     """The centre words with their means and variances. The contexts' variances, which follow, are left."""
     try:
         with tarfile.open(path) as archive:
@@ -23,10 +24,11 @@ def read_word2gauss(path: Path) -> tuple[list[str], np.ndarray, np.ndarray]:
             def member(name: str) -> IO[bytes]:
                 for entry in archive:
                     if Path(entry.name).name == name and entry.isfile() and (file := archive.extractfile(entry)):
+                        check_bytes(path, entry.size)
                         return file
                 raise InputError(path, f"is no word2gauss archive: it holds no file named {name}")
 
-            words, means = parse_vec(path / "word_mu", decoded_lines(path / "word_mu", member("word_mu")))
+            words, means = parse_vec(path / "word_mu", decoded_lines(path / "word_mu", member("word_mu")), max_words)
             lines = itertools.islice(decoded_lines(path / "sigma", member("sigma")), len(words))
             _, variances = parse_vec(path / "sigma", ((number, f"_ {line}") for number, line in lines))
     except (tarfile.TarError, EOFError, zlib.error) as error:

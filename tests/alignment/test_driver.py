@@ -76,8 +76,9 @@ def test_input_that_is_not_finite_ends_at_once():
     x = clustered(2, *SHAPE)
     y = x.copy()
     y[7, 3] = np.inf
-    status = hosted(x, y).status
+    mapping, status = hosted(x, y)
     assert (status.verdict, status.starts) == ("failed", 0)
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves((mapping, status)))
 
 
 def test_sides_of_different_size_and_dimension():

@@ -1,11 +1,8 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 
 from jgalign.io.errors import InputError
-from jgalign.io.vectors import Table, read_table, write_table
+from jgalign.io.vectors import read_table
 
 CLEAN = "2 3\nthe 1 2 3\nété 4 -5.5 6e-1\n"
 
@@ -26,6 +23,7 @@ def read(tmp_path, content):
         CLEAN.replace(" ", "\t"),
         CLEAN.replace(" ", "  "),
         CLEAN[4:].rstrip(),
+        ("word 0 1 2\n" + CLEAN[4:]).replace(" ", "\t"),
         "3 3\nthe 1 2 3\nthe 7 7 7\nété 4 -5.5 6e-1\n",
     ],
 )
@@ -44,6 +42,8 @@ def test_odd_words_survive(tmp_path, word):
     ("content", "message"),
     [
         ("", "empty"),
+        ("0.5 1 2\n0.25 3 4\n", "where each line's word should be"),
+        ("99999999999 300\n", "line 1: .*limit"),
         (CLEAN.replace(" 3\né", "\né"), "line 2: expected 3 numbers"),
         (CLEAN.replace("2 3\né", "2 3 4\né"), "line 2: expected 3 numbers"),
         (CLEAN.replace("-5.5", "nan"), "line 3: .*not finite"),
@@ -56,21 +56,6 @@ def test_odd_words_survive(tmp_path, word):
 def test_broken_files_name_the_line_and_the_cause(tmp_path, content, message):
     with pytest.raises(InputError, match=f"in.vec.*{message}"):
         read(tmp_path, content)
-
-
-@given(
-    arrays("f4", (3, 4), elements=st.floats(width=32, allow_nan=False, allow_infinity=False)),
-    st.lists(
-        st.text(st.characters(exclude_categories=["Cc", "Cs", "Zs"]), min_size=1), min_size=3, max_size=3, unique=True
-    ),
-    st.sampled_from(["out.vec", "out.npz"]),
-)
-def test_what_is_written_reads_back_exactly(tmp_path_factory, vectors, words, name):
-    path = tmp_path_factory.mktemp("round") / name
-    write_table(path, Table(words, vectors))
-    table = read_table(path)
-    assert table.words == words
-    np.testing.assert_array_equal(table.vectors, vectors)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,171 @@
+"""Every command's arguments. Nothing here imports JAX or NumPy, so that help and usage errors come at once."""
+
+from argparse import ArgumentParser, BooleanOptionalAction
+from pathlib import Path
+
+from jgalign.cli.option_types import encoding, integer, number, share
+
+CRITERIA = ("csls", "nn", "euclidean", "dispersion", "wasserstein", "kl", "likelihood")
+MODES = (
+    "posterior",
+    "forward",
+    "reverse",
+    "intersection",
+    "union",
+    "grow-diag",
+    "grow-diag-final",
+    "grow-diag-final-and",
+)
+SEED = integer(0, 2**32 - 1)
+
+
+def align(parser: ArgumentParser) -> None:
+    """Map two embedding files into one space."""
+    add = parser.add_argument
+    add("source", type=Path, metavar="SRC", help="vectors in any format that convert reads, most frequent words first")
+    add("target", type=Path, metavar="TGT", help="the same for the other side")
+    add("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
+    add("--preset", choices=("default", "paper"), default="default", help="the method")
+    add("--seed", type=SEED, default=0, metavar="N", help="(default: 0)")
+    add("--dictionary", type=Path, metavar="FILE", help="known pairs of words, one a line")
+    add("--identical", action="store_true", help="take words spelled alike as known pairs")
+    add("--orthogonal", action="store_true", help="only rotate, so that distances are kept")
+    add("--max-starts", type=integer(2, 1000), metavar="N", help="give up after this many starts")
+    add("--html", action="store_true", help="also write DIR/report.html; needs jgalign[plots]")
+    add("--test", type=Path, metavar="FILE", help="a lexicon to score in report.html; it does not change the result")
+
+
+def translate(parser: ArgumentParser) -> None:
+    """Print translations as lines of word, translation and score, with tabs between."""
+    add = parser.add_argument
+    add("source", type=Path, metavar="SRC", help="aligned source vectors, such as DIR/src.vec")
+    add("target", type=Path, metavar="TGT", help="aligned target vectors, such as DIR/tgt.vec")
+    _pair(parser)
+    # With nargs="*", argparse would refuse words that come after an option.
+    add("words", nargs="+", default=[], metavar="WORD", help="what to translate (default: all)").required = False
+    add("--words", dest="word_file", type=Path, metavar="FILE", help="more words, one a line")
+    add("--top", type=integer(1, 1000), default=1, metavar="K", help="lines a word (default: 1)")
+    add(
+        "--criterion",
+        choices=CRITERIA,
+        help="(default: csls; dispersion for Gaussians; euclidean in up to 8 dimensions)",
+    )
+
+
+def evaluate(parser: ArgumentParser) -> None:
+    """Score aligned vectors by a lexicon, one embedding on similarity and entailment, or links by gold ones."""
+    parser.usage = (
+        "%(prog)s SRC TGT LEXICON [options]\n"
+        "       %(prog)s VECTORS [--similarity FILE ...] [--entailment POSITIVE NEGATIVE] [options]\n"
+        "       %(prog)s LINKS --gold FILE [--skip N] [options]"
+    )
+    add = parser.add_argument
+    add("files", type=Path, nargs="+", metavar="FILE", help="aligned vectors and a lexicon, vectors, or links")
+    _pair(parser)
+    add("--criterion", choices=CRITERIA, action="append", default=[], help="score by this too; may be repeated")
+    add("--similarity", type=Path, nargs="+", action="extend", default=[], metavar="FILE", help="word, word, score")
+    add("--entailment", type=Path, nargs=2, metavar=("POSITIVE", "NEGATIVE"), help="a word and its hypernym a line")
+    add("--gold", type=Path, metavar="FILE", help="sure links i-j and possible ones i?j, for the first lines of LINKS")
+    add("--skip", type=integer(0), default=0, metavar="N", help="the gold links begin after this many lines")
+
+
+def apply(parser: ArgumentParser) -> None:
+    """Map more raw vectors by a saved mapping."""
+    add = parser.add_argument
+    add("mapping", type=Path, metavar="MAPPING", help="the mapping.npz that align wrote")
+    add("vectors", type=Path, metavar="VECTORS", help="raw vectors, as align was given them")
+    add("--side", choices=("source", "target"), required=True, help="the space that VECTORS are in")
+    add("--out", type=Path, required=True, metavar="FILE", help="the file to write, in the format of its name")
+    add("--exact", action="store_true", help="write whole covariances, not just their diagonals")
+    add("--underscores", action="store_true", help="write _ for a space inside a word")
+
+
+def convert(parser: ArgumentParser) -> None:
+    """Write vectors in another format: .vec, .tsv, .bin, .npz, .npy or .safetensors, plain or packed."""
+    add = parser.add_argument
+    add("vectors", type=Path, metavar="IN", help="the file to read; .gz, .bz2, .xz and .zip are unpacked")
+    add("out", type=Path, metavar="OUT", help="the file to write, in the format of its name")
+    add("--words", type=Path, metavar="FILE", help="the words of a .npy or .safetensors file, one a line")
+    add("--underscores", action="store_true", help="write _ for a space inside a word")
+    add("--means-only", action="store_true", help="leave out the covariances of Gaussians")
+
+
+def train(parser: ArgumentParser) -> None:
+    """Train Gaussian embeddings on tokenised text."""
+    add = parser.add_argument
+    add("corpus", type=Path, metavar="CORPUS", help="text with spaces between tokens, plain or packed")
+    add("--out", type=Path, required=True, metavar="FILE.npz", help="the embedding to write")
+    add("--init", type=Path, metavar="VECTORS", help="take the first means, and the dimension, from these")
+    add("--preset", choices=("default", "paper"), default="default", help="paper fine-tunes --init by its protocol")
+    add("--dimension", type=integer(1, 4096), metavar="N", help="(default: 100)")
+    add("--energy", choices=("kl", "likelihood"), help="(default: kl)")
+    add("--covariance", choices=("spherical", "diagonal"), help="(default: spherical)")
+    add("--window", type=integer(1, 16), metavar="N", help="words of context on either side")
+    add("--negatives", type=integer(1, 1024), metavar="N", help="random contexts for each true one")
+    add("--rate", type=number, metavar="X", help="Adagrad's, for the means")
+    add("--variance-rate", type=number, metavar="X", help="Adagrad's, for the log-variances")
+    add("--subsampling", type=number, metavar="X", help="word2vec's threshold for frequent words; 0 for none")
+    add("--margin", type=number, metavar="X", help="by how much a true context should beat a random one")
+    add("--max-length", type=number, metavar="X", help="the bound on a mean's length")
+    add("--epochs", type=integer(1), metavar="N", help="(default: from 50 on a small text to 3 on a large one)")
+    add("--min-count", type=integer(1), metavar="N", help="leave out rarer words (default: 5)")
+    add("--max-words", type=integer(2), default=500_000, metavar="N", help="the largest vocabulary (default: 500000)")
+    add("--seed", type=SEED, default=0, metavar="N", help="(default: 0)")
+    add("--checkpoint-seconds", type=number, default=60, metavar="X", help="time between checkpoints (default: 60)")
+
+
+def links(parser: ArgumentParser) -> None:
+    """Align the words of parallel text, and print i-j links line for line."""
+    add = parser.add_argument
+    add("bitext", type=Path, metavar="BITEXT", help="tokenised text with `source ||| target` on each line")
+    add("target", type=Path, nargs="?", metavar="TARGET", help="the target side, if BITEXT holds only the source")
+    add("--out", type=Path, metavar="FILE", help="write the links here (default: standard output)")
+    add("--mode", choices=MODES, default="posterior", help="how the two directions combine (default: posterior)")
+    add("--threshold", type=share, metavar="P", help="the least posterior of a link; higher is more precise")
+    add("--probabilities", action="store_true", help="write links as i-j:probability")
+    add("--scores", type=Path, metavar="FILE", help="write three scores for each pair, to filter a corpus by")
+    add("--lexicon", type=Path, metavar="FILE", help="write the likely translations, as a dictionary")
+    add("--save", type=Path, metavar="FILE.npz", help="write the model")
+    add("--load", type=Path, metavar="FILE.npz", help="align with a saved model, and do not train")
+    add("--draw", type=Path, metavar="FILE", help="draw one pair's posteriors as .svg or .png; needs jgalign[plots]")
+    add("--line", type=integer(1), default=1, metavar="N", help="the pair to draw (default: 1)")
+    add = parser.add_argument_group("training").add_argument
+    add("--preset", choices=("default", "fast_align"), help="what the options below default to")
+    add("--vectors", type=Path, nargs=2, metavar=("SRC", "TGT"), help="aligned vectors, as a prior on translations")
+    add("--model", choices=("ibm1", "ibm2", "diagonal", "hmm"), help="the model of positions")
+    add("--joint", action=BooleanOptionalAction, help="train the two directions to agree")
+    add("--sparse", action=BooleanOptionalAction, help="use a sparse prior on translations")
+    add("--learn-positions", action=BooleanOptionalAction, help="update distances, tension or jumps")
+    add("--first-rounds", type=integer(0, 1000), metavar="N", help="rounds of IBM 1")
+    add("--rounds", type=integer(1, 1000), metavar="N", help="rounds of the model")
+    add("--null-rate", type=share, metavar="P", help="the chance that a word has no partner")
+    add("--concentration", type=number, metavar="X", help="of the sparse prior")
+    add("--prefix", type=integer(1), metavar="N", help="words that share this many first letters back each other up")
+    add("--backoff", type=number, metavar="X", help="the weight of that; 0 for none")
+    add("--spelling", type=number, metavar="X", help="the weight of like spellings; 0 for none")
+
+
+def demo(parser: ArgumentParser) -> None:
+    """Align word vectors from English and French novels with no dictionary, and print some translations."""
+
+
+COMMANDS = (align, translate, evaluate, apply, convert, train, links, demo)
+
+
+def add_shared(parser: ArgumentParser, command: str) -> None:
+    """The options that mean the same wherever they apply."""
+    add = parser.add_argument
+    add("--quiet", action="store_true", help="show no progress")
+    if command == "demo":
+        return
+    add("--json", action="store_true", help="print JSON")
+    add("--encoding", type=encoding, default="utf-8", metavar="NAME", help="of the text that is read (default: utf-8)")
+    if command != "train":
+        add("--max-words", type=integer(1), metavar="N", help="read only the first N rows of each file of vectors")
+    if command not in ("translate", "evaluate"):
+        add("--overwrite", action="store_true", help="replace earlier results")
+
+
+def _pair(parser: ArgumentParser) -> None:
+    parser.add_argument("--mapping", type=Path, metavar="FILE", help="SRC and TGT are raw: map them by this first")
+    parser.add_argument("--reverse", action="store_true", help="translate from the target into the source")

@@ -1,0 +1,28 @@
+"""`jgalign convert`."""
+
+import argparse
+
+from jgalign.cli.console import DONE, ProgressLine, conclude
+from jgalign.io.output import staged_files
+from jgalign.io.vectors import check_writable, files_of, read_table, write_table
+
+
+def run(options: argparse.Namespace) -> int:
+    """Write the vectors in the format of the output's name."""
+    inputs = [*files_of(options.vectors), *filter(None, [options.words])]
+    with (
+        staged_files(files_of(options.out, writing=True), inputs, overwrite=options.overwrite) as path,
+        ProgressLine(quiet=options.quiet) as progress,
+    ):
+        table = read_table(options.vectors, options.max_words, options.encoding, words=options.words, progress=progress)
+        if options.means_only:
+            table = table._replace(variances=None, factors=None)
+        if options.underscores:
+            table = table.with_underscores(options.vectors)
+        check_writable(options.vectors, table, options.out, whole=True)
+        write_table(path, table)
+    words, dimension = table.vectors.shape
+    repeated = f", without {table.duplicates:,} repeated ones" if table.duplicates else ""
+    facts = {"words": words, "dimension": dimension, "repeated_words_left_out": table.duplicates}
+    conclude(options, f"Wrote {words:,} words by {dimension}{repeated} to {options.out}.", facts)
+    return DONE

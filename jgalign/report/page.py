@@ -1,0 +1,127 @@
+"""One self-contained HTML page on an alignment."""
+
+import base64
+import html
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+import numpy as np
+from matplotlib.figure import Figure
+
+from jgalign.alignment import search, verdict
+from jgalign.embedding import Embedding
+from jgalign.evaluation.retrieval import translate
+from jgalign.evaluation.translation import padded_answers, translation_ranks
+from jgalign.io.vectors import Table
+from jgalign.mapping import Mapping
+from jgalign.report import plots
+
+# The page looks at the head of each file, so that it takes seconds whatever their size.
+HEAD_WORDS = 20_000
+DRAWN_WORDS = 600
+SAMPLE_WORDS = 20
+EVIDENCE = {
+    "agreement": f"The share of translations that another start confirms; needs {verdict.MIN_AGREEMENT}.",
+    "contrast": f"Nats a word by which the target fits better than a decoy; needs {verdict.MIN_CONTRAST}.",
+    "rivalry": f"How well a different map fits, relative to the best; at most {verdict.MAX_RIVALRY}.",
+    "kept": f"The share of the best start's translations in the final map; needs {verdict.MIN_KEPT}.",
+    "held_out": "The share of one half of the dictionary that the other half translates; 0 without one.",
+    "starts": "Independent starts made.",
+}
+POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+STYLE = """
+body { font: 16px/1.45 system-ui, sans-serif; max-width: 56rem; margin: 2rem auto; padding: 0 1rem; color: #222 }
+img { width: 100% } table { border-collapse: collapse; width: 100% } body, td { overflow-wrap: anywhere }
+td, th { text-align: left; padding: .2rem .6rem; border-bottom: 1px solid #ddd; min-width: 4.5em }
+.verdict { padding: .7rem 1rem; border-left: .4rem solid #c00; background: #fdeeee }
+.aligned { border-color: #080; background: #eef8ee }
+"""
+
+
+def page(
+    report: dict[str, Any],
+    state: search.State,
+    mapping: Mapping,
+    tables: tuple[Table, Table],
+    gold: dict[int, list[int]],
+) -> str:
+    """The page for the contents of `report.json`. `gold` gives source rows their right target rows."""
+    heads = [Embedding(*jax.device_put(table.arrays(slice(HEAD_WORDS)))) for table in tables]
+    source, target = mapping.map_source(heads[0].mean), mapping.map_target(heads[1].mean)
+    rows = np.unique(np.geomspace(min(30, len(source) // 10 + 1), len(source), SAMPLE_WORDS).astype(int) - 1)
+    found = np.asarray(translate(source, target, rows, 3).indices)
+    # The samples come first, so that they are the ones labelled.
+    drawn = [
+        list(dict.fromkeys([*first[::2].tolist(), *range(min(DRAWN_WORDS, len(head.mean)))]))
+        for first, head in zip((rows, found[:, 0]), heads, strict=True)
+    ]
+    before = [head.take(np.array(part)) for head, part in zip(heads, drawn, strict=True)]  # type: ignore[arg-type]
+    after = [side.apply(part, exact=True) for side, part in zip(mapping, before, strict=True)]
+    names = [[table.words[row] for row in part] for table, part in zip(tables, drawn, strict=True)]
+    starts = int(state.evidence.starts)
+    curves = plots.convergence(
+        np.asarray(state.curves[:starts]), np.asarray(state.evidence.contrasts), int(verdict.best_start(state.evidence))
+    )
+    sides = " to ".join(
+        f"{side['file']} ({side['words']:,} × {side['dimension']})" for side in (report["source"], report["target"])
+    )
+    samples = [
+        (row + 1, plots.printable(tables[0].words[row]), *(plots.printable(tables[1].words[column]) for column in best))
+        for row, best in zip(rows, found, strict=True)
+    ]
+    parts = [
+        '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
+        f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">',
+        f"<title>jgalign: {report['verdict']}</title><style>{STYLE}</style><h1>Alignment report</h1>",
+        f'<p>{html.escape(sides)}</p><p class="verdict {report["verdict"]}">{html.escape(report["message"])}</p>',
+        "<h2>The two clouds</h2>",
+        _image(plots.clouds(before, after, names), "Both clouds before and after the mapping"),
+        "<p>Ellipses show the Gaussians' shapes and relative sizes, not to scale.</p>"
+        * any(head.gaussian for head in heads),
+        "<h2>Evidence</h2>",
+        _table(
+            ("Measure", "Value", "Meaning"), ((name, report["evidence"][name], text) for name, text in EVIDENCE.items())
+        ),
+        "<h2>Convergence of each start</h2>",
+        _image(curves, "The distance to nearest neighbours over each start's rounds"),
+        "<p>Lower is better. The first round is measured in the start's own, fewer components.</p>",
+        *(_accuracy(source, target, gold) if gold else ()),
+        "<h2>Sample translations</h2>",
+        "<p>The map was not confirmed, so these may be wrong.</p>" * (report["verdict"] != "aligned"),
+        _table(("Row", "Word", "Best", "Second", "Third"), samples),
+    ]
+    return "\n".join(parts) + "\n</html>\n"
+
+
+def _accuracy(source: jax.Array, target: jax.Array, gold: dict[int, list[int]]) -> list[str]:
+    within = {
+        row: [answer for answer in answers if answer < len(target)]
+        for row, answers in gold.items()
+        if row < len(source)
+    }
+    within = {row: answers for row, answers in within.items() if answers}
+    parts = [
+        "<h2>Accuracy by frequency</h2>",
+        f"<p>{len(within):,} of {len(gold):,} test words have a pair within the first {HEAD_WORDS:,} rows.",
+    ]
+    if within:
+        rows = np.array(list(within))
+        right = np.asarray(translation_ranks(source, target, rows, padded_answers(within.values()), None)) == 1
+        parts += [
+            f"Their P@1 among those rows is {right.mean():.1%}.</p>",
+            _image(plots.accuracy_by_rank(rows, right), "P@1 by row"),
+        ]
+    return parts
+
+
+def _image(figure: Figure, description: str) -> str:
+    data = base64.b64encode(plots.rendered(figure, "svg")).decode()
+    return f'<img alt="{html.escape(description)}" src="data:image/svg+xml;base64,{data}">'
+
+
+def _table(heading: Iterable[str], rows: Iterable[Iterable[Any]]) -> str:
+    def line(tag: str, cells: Iterable[Any]) -> str:
+        return "<tr>" + "".join(f"<{tag}><bdi>{html.escape(str(cell))}</bdi></{tag}>" for cell in cells) + "</tr>"
+
+    return "\n".join(["<table>", line("th", heading), *(line("td", row) for row in rows), "</table>"])

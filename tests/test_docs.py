@@ -1,0 +1,81 @@
+"""The manual's commands and Python, and the shell examples, run on small planted files."""
+
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from jgalign.io.vectors import Table, write_table
+from tests.planted import clustered, copy_of, parallel
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"```(sh|python)\n(.*?)```", re.DOTALL)
+SOURCE = clustered(1, 300, 16)
+TARGET, TRUTH = copy_of(SOURCE)
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    english = ["house", "king", *(f"e{row}" for row in range(298))]
+    french = [chr(0x4E00 + 7 * row) for row in range(300)]
+    for name in ("en.vec", "more-english.vec", "wiki.en.vec"):
+        write_table(name, Table(english, SOURCE))
+    write_table("fr.vec", Table([french[row] for row in TRUTH.argsort()], TARGET))
+    write_table("gaussians.npz", Table(english, SOURCE, np.ones((300, 1))))
+    pairs = [
+        [
+            " ".join(english[ord(word[0]) - 97] for word in left),
+            " ".join(french[(ord(word) - 0x4E00) // 97] for word in right),
+        ]
+        for left, right in parallel(0)[0]
+    ]
+    corpus = [" ||| ".join(pair) for pair in pairs]
+    texts = {
+        "corpus.txt": corpus,
+        "new.txt": corpus,
+        "corpus.en": [left for left, _ in pairs],
+        "corpus.fr": [right for _, right in pairs],
+        "english.txt": [left for left, _ in pairs] * 6,
+        "gold.txt": ["0-0"],
+        "list.txt": english[:3],
+        "test.txt": [f"{left} {right}" for left, right in zip(english, french, strict=True)],
+        "positive.txt": ["house e1"],
+        "negative.txt": ["king e2"],
+        **dict.fromkeys(["men.txt", "simlex.txt"], ("house king 1", "e1 e2 2", "e1 e3 3")),
+    }
+    for name, lines in texts.items():
+        Path(name).write_text("".join(f"{line}\n" for line in lines), "utf-8")
+
+
+def run_commands(run, script):
+    for line in re.findall("^jgalign (.*)", script, re.MULTILINE):
+        command, _, out = line.partition(" > ")
+        status, output, errors = run(*shlex.split(command, comments=True))
+        assert status == 0, (line, errors)
+        if out:
+            Path(shlex.split(out)[0]).write_text(output, "utf-8")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_examples_run_and_its_links_lead_somewhere(run, page):
+    text, names = page.read_text("utf-8"), {"source": SOURCE, "target": TARGET}
+    for language, code in BLOCK.findall(text):
+        if language == "python":
+            exec(code, names)
+        else:
+            run_commands(run, code)
+    for name in re.findall(r"\]\(([^#)]+)", text):
+        assert (page.parent / name).exists()
+
+
+@pytest.mark.parametrize("name", ["lexicon_seeds_alignment.sh", "vectors_guide_links.sh"])
+def test_the_bridges_run(run, name):
+    arguments = ["corpus.txt", "en.vec", "fr.vec", "out"]
+    run_commands(
+        run, re.sub(r"\$(\d)", lambda found: arguments[int(found[1]) - 1], (ROOT / "examples" / name).read_text())
+    )
+    assert Path("out/links.txt").read_text().count("\n") == 150
