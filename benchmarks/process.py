@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from importlib import metadata
 from typing import NamedTuple
 
 JGALIGN = [sys.executable, "-m", "jgalign"]
@@ -17,12 +18,20 @@ class Cost(NamedTuple):
 def measure(command, output=subprocess.DEVNULL):
     """Run a command that must succeed, with no compilation cache and with BLAS free to pick its best kernels."""
     unset = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-    environment = {name: value for name, value in os.environ.items() if name not in unset}
-    environment["JAX_ENABLE_COMPILATION_CACHE"] = "false"
+    variables = {name: value for name, value in os.environ.items() if name not in unset}
+    variables["JAX_ENABLE_COMPILATION_CACHE"] = "false"
     began = time.perf_counter()
-    process = subprocess.Popen(list(map(str, command)), stdout=output, env=environment)
+    process = subprocess.Popen(list(map(str, command)), stdout=output, env=variables)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         sys.exit(f"status {process.returncode} from {' '.join(process.args)}")
     return Cost(time.perf_counter() - began, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9)
+
+
+def environment():
+    """The versions and the hardware that a figure comes from."""
+    import jax
+
+    versions = {name: metadata.version(name) for name in ("jax", "jaxlib", "optax", "ott-jax")}
+    return {**versions, "device": jax.devices()[0].device_kind, "devices": jax.device_count(), "cores": os.cpu_count()}

@@ -9,10 +9,31 @@ if TYPE_CHECKING:
     from jgalign.alignment.verdict import Status
     from jgalign.embedding import Embedding
     from jgalign.mapping import Mapping
+    from jgalign.ops.loss import alignment_loss
+    from jgalign.parallel.sweep import sweep
 
 __version__ = "0.1.0"
-__all__ = ["Config", "Embedding", "Mapping", "PaperConfig", "Result", "Status", "align", "align_with_progress"]
-_HOMES = ("embedding", "mapping", "alignment.config", "alignment.verdict", "alignment.driver")
+__all__ = [
+    "Config",
+    "Embedding",
+    "Mapping",
+    "PaperConfig",
+    "Result",
+    "Status",
+    "align",
+    "align_with_progress",
+    "alignment_loss",
+    "sweep",
+]
+_HOMES = (
+    "embedding",
+    "mapping",
+    "alignment.config",
+    "alignment.verdict",
+    "alignment.driver",
+    "ops.loss",
+    "parallel.sweep",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -18,7 +18,7 @@ from jgalign.bitext.scores import Scores
 from jgalign.bitext.text import Bitext
 from jgalign.evaluation import lexical, retrieval, translation
 from jgalign.mapping import sphere_map
-from jgalign.ops import gaussian, log_transport, neighbours, normalise, orthogonal, transport
+from jgalign.ops import gaussian, log_transport, loss, neighbours, normalise, orthogonal, transport
 from jgalign.training import trainer
 from jgalign.training.config import Config
 from tests.planted import clustered, gaussians_of, normal, rotation, unit
@@ -123,6 +123,13 @@ KERNELS = {
     **{
         f"{distance.__name__}, {kind}": Kernel(distance, two_gaussians(kind), True)
         for distance in (gaussian.squared_wasserstein, gaussian.kl_divergence, gaussian.log_expected_likelihood)
+        for kind in ("diagonal", "full")
+    },
+    "alignment_loss": Kernel(lambda x, y: loss.alignment_loss(x, y, 0.5, tolerance=1e-6), clouds, True),
+    **{
+        f"alignment_loss, {kind}": Kernel(
+            lambda x, y: loss.alignment_loss(x, y, 3.0, tolerance=1e-6), two_gaussians(kind), True
+        )
         for kind in ("diagonal", "full")
     },
     "training_step": Kernel(training_step, lambda seed: (np.uint32(seed), normal(seed, 7, 5))),

@@ -1,3 +1,4 @@
+import re
 import runpy
 from pathlib import Path
 
@@ -7,3 +8,15 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
 def test_own_scan_translates(capsys):
     runpy.run_path(str(EXAMPLES / "own_scan.py"), run_name="__main__")
     assert "house maison\nnight nuit\nking roi" in capsys.readouterr().out
+
+
+def test_the_encoder_learns_from_bags(capsys):
+    runpy.run_path(str(EXAMPLES / "train_encoder.py"), run_name="__main__")
+    before, after = map(float, re.findall("([0-9.]+)%", capsys.readouterr().out))
+    assert before < 1
+    assert after > 90
+
+
+def test_an_exported_aligner_runs_from_its_file(capsys):
+    runpy.run_path(str(EXAMPLES / "export_aligner.py"), run_name="__main__")
+    assert capsys.readouterr().out == "aligned: True, largest gap: 0.00\n"

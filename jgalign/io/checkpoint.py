@@ -1,6 +1,7 @@
-"""A training run's state on disk, so that it can resume."""
+"""A run's state, any pytree of arrays, on disk, so that it can resume."""
 
 from pathlib import Path
+from typing import TypeVar
 
 import jax
 import numpy as np
@@ -8,13 +9,14 @@ import numpy as np
 from jgalign.io.archive import read_arrays, read_version
 from jgalign.io.errors import InputError
 from jgalign.io.output import staged
-from jgalign.training.trainer import State
 
 FORMAT_VERSION = 1
 
+State = TypeVar("State")
+
 
 def write_checkpoint(path: Path, run: str, chunks: int, state: State) -> None:
-    """Save the state after `chunks` chunks of the run that the text `run` identifies."""
+    """Save the state after `chunks` chunks, or epochs, of the run that the text `run` identifies."""
     arrays = {f"state_{index}": np.asarray(leaf) for index, leaf in enumerate(jax.tree.leaves(state))}
     with staged(path.parent, [path.name]) as folder, open(folder / path.name, "wb") as file:
         np.savez(file, allow_pickle=False, format_version=FORMAT_VERSION, run=run, chunks=chunks, **arrays)

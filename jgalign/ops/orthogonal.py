@@ -72,9 +72,19 @@ def _polar(matrix: Array, floor: Array, slack: Array) -> Array:
         return jnp.linalg.norm(matmul(matmul(probes, x), x.T) - probes)
 
     def next_turn(state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
-        x, low, missed, turns = state
+        x, low, _, turns = state
         x, low = turn(x, _gram(x), low)
-        return x, low, jax.lax.cond(low > nearly_done, error, lambda _: missed, x), turns + 1
+        return x, low, low > nearly_done, turns + 1
+
+    def until_check(state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
+        # A loop and not a branch, whose two sides every run of a batch would pay for.
+        x, low, _, turns = state
+        x, low, _, turns = jax.lax.while_loop(
+            lambda each: ~each[2] & (each[3] < MAX_TURNS) & ~jnp.isnan(each[1]),
+            next_turn,
+            (x, low, jnp.array(False), turns),
+        )
+        return x, low, error(x), turns
 
     # Zero is a fixed point of every turn; a generic nudge at rounding level leaves no singular value there.
     generic = np.random.default_rng(0).normal
@@ -88,7 +98,7 @@ def _polar(matrix: Array, floor: Array, slack: Array) -> Array:
     x, low = turn(x / ceiling, gram / ceiling**2, jnp.clip(floor / (largest * ceiling), MIN_FLOOR, 1))
     tolerance = jnp.maximum(4 * eps * size, 2 * slack * size**0.5)
     start = x, low, jnp.array(jnp.inf, matrix.dtype), jnp.array(0)
-    return jax.lax.while_loop(lambda state: (state[2] > tolerance) & (state[3] < MAX_TURNS), next_turn, start)[0]
+    return jax.lax.while_loop(lambda state: (state[2] > tolerance) & (state[3] < MAX_TURNS), until_check, start)[0]
 
 
 def _gram(x: Array) -> Array:

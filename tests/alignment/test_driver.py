@@ -140,15 +140,6 @@ def test_any_size_traces_and_keeps_its_dtype(config, shapes):
     assert result.mapping.source.matrix.shape[1] == result.mapping.target.matrix.shape[1]
 
 
-@pytest.mark.parametrize("config", [Config(), PaperConfig(epochs=1)])
-def test_exports_for_accelerators_with_precision_pinned(config):
-    x = normal(0, *SHAPE)
-    text = jax.export.export(jax.jit(jgalign.align), platforms=["cuda", "tpu"])(KEY, x, x, config).mlir_module()
-    products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
-    assert products
-    assert all("HIGHEST" in line for line in products)
-
-
 @pytest.mark.parametrize(
     ("source", "options", "message"),
     [

@@ -7,6 +7,7 @@ import pytest
 import jgalign
 from jgalign import Config, Embedding, PaperConfig
 from jgalign.alignment import paper
+from jgalign.io.checkpoint import read_checkpoint, write_checkpoint
 from tests.planted import clustered, copy_of, normal, recovered, rotation, unit
 
 KEY = jax.random.key(0)
@@ -48,3 +49,14 @@ def test_variances_recover_a_rotation_that_the_means_cannot(seed):
 def test_a_dictionary_is_refused():
     with pytest.raises(ValueError, match="no dictionary"):
         jgalign.align(KEY, normal(0, 9, 3), normal(1, 9, 3), SHORT, dictionary=[[0, 0]])
+
+
+def test_a_run_resumes_from_a_checkpoint_between_epochs(tmp_path):
+    key, config = jax.random.key(0), jgalign.PaperConfig(epochs=2, steps=8, batch_size=40, start_steps=3)
+    problem = paper.prepare(*(jgalign.Embedding(clustered(seed, 100, 10)) for seed in range(2)), config)
+    first = paper.advance(key, paper.init(problem, config), 8, problem, config, 40)
+    write_checkpoint(tmp_path / "state.npz", "planted", 1, first)
+    epochs, restored = read_checkpoint(tmp_path / "state.npz", "planted", jax.eval_shape(paper.init, problem, config))
+    whole, resumed = (paper.advance(key, state, 10, problem, config, 80) for state in (first, restored))
+    assert (epochs, resumed.steps) == (1, 10)
+    np.testing.assert_array_equal(resumed.rotation, whole.rotation)

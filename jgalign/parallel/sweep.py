@@ -1,0 +1,105 @@
+"""Many runs of `align` as one compiled program, within a memory budget and across devices."""
+
+import jax
+import jax.numpy as jnp
+from jax.sharding import Mesh
+from jax.typing import ArrayLike
+from jaxtyping import Array, PRNGKeyArray
+
+from jgalign.alignment import paper
+from jgalign.alignment.config import Config, PaperConfig
+from jgalign.alignment.driver import Result, align
+from jgalign.embedding import Embedding, as_embedding
+from jgalign.ops.neighbours import BLOCK_SCORES, MIN_BLOCK_ROWS
+from jgalign.parallel.mesh import AXIS, SPLIT, WHOLE, on_each, padded
+
+MEMORY = 8 * 2**30
+# How many arrays the size of a plan, of a block of scores and of the training words a run holds at once.
+PLANS, BLOCKS, COPIES = 4, 3, 10
+
+
+def sweep(
+    keys: PRNGKeyArray,
+    source: Embedding | ArrayLike,
+    target: Embedding | ArrayLike,
+    config: Config | PaperConfig | None = None,
+    *,
+    dictionary: ArrayLike | None = None,
+    memory: int | None = None,
+    mesh: Mesh | None = None,
+) -> Result:
+    """`align` for every key and every value of the settings, which broadcast against each other.
+
+    Args:
+        keys: An array of random keys.
+        source: As in `align`.
+        target: As in `align`.
+        config: Its rates and weights may be arrays. Keys of shape (seeds, 1) and a rate of shape
+            (rates,) give a result of shape (seeds, rates).
+        dictionary: As in `align`.
+        memory: The bytes that a device may spend on runs side by side; 8 GiB by default. A CPU gains
+            nothing by that, and by default makes one run at a time.
+        mesh: Devices to share the runs among; see `device_mesh`.
+
+    >>> x = jax.random.normal(jax.random.key(0), (200, 2))
+    >>> keys, config = jax.random.split(jax.random.key(1), (3, 1)), Config(epsilon=jnp.array([0.03, 0.05]))
+    >>> jax.eval_shape(sweep, keys, x, x, config).status.code.shape
+    (3, 2)
+    """
+    config = Config() if config is None else config
+    source, target = as_embedding(source, "source"), as_embedding(target, "target")
+    if not jnp.issubdtype(keys.dtype, jax.dtypes.prng_key):
+        keys = jax.random.wrap_key_data(keys)
+    if memory is None:
+        memory = 0 if (jax.default_backend() if mesh is None else mesh.devices.flat[0].platform) == "cpu" else MEMORY
+    pairs = None if dictionary is None else jnp.asarray(dictionary)
+    result: Result = _sweep(
+        keys, source, target, config, pairs, max(memory // run_bytes(source, target, config), 1), mesh
+    )
+    return result
+
+
+def run_bytes(source: Embedding, target: Embedding, config: Config | PaperConfig) -> int:
+    """An estimate from above of the memory that one more run takes. It does not grow with the vocabulary."""
+    words, dimension = map(max, source.mean.shape, target.mean.shape)
+    if isinstance(config, PaperConfig):
+        side = min(words, max(config.start_words, *(batch for batch, _ in paper.schedule(config)), 1))
+        whole = source.factor is not None or target.factor is not None
+        numbers = PLANS * side**2 + COPIES * side * dimension ** (1 + whole)
+        return source.mean.dtype.itemsize * numbers + run_bytes(source, target, config.check)
+    start, refined = min(words, config.start_words), min(words, max(config.search_words, config.refine_words))
+    scores = min(refined**2, max(BLOCK_SCORES, MIN_BLOCK_ROWS * refined))
+    return source.mean.dtype.itemsize * (PLANS * start**2 + BLOCKS * scores + COPIES * refined * dimension)
+
+
+@jax.jit(static_argnames=("most", "mesh"))
+def _sweep(
+    keys: Array,
+    source: Embedding,
+    target: Embedding,
+    config: Config | PaperConfig,
+    pairs: Array | None,
+    most: int,
+    mesh: Mesh | None,
+) -> Result:
+    shape = jnp.broadcast_shapes(keys.shape, *(jnp.shape(leaf) for leaf in jax.tree.leaves(config)))
+    runs = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, shape).ravel(), (keys, config))
+    count, devices = len(runs[0]), 1 if mesh is None else mesh.size
+    if not count:
+        raise ValueError(f"keys and settings broadcast to the empty shape {shape}")
+    # Equal chunks, with the last run repeated to fill them, need only one program.
+    chunks = -(-count // (devices * most))
+    side_by_side = -(-count // (devices * chunks))
+    places = padded(jnp.arange(count), devices * chunks * side_by_side, mode="edge")
+
+    def share(runs: tuple[Array, Config | PaperConfig], inputs: tuple[Embedding, Embedding, Array | None]) -> Result:
+        def run(each: tuple[Array, Config | PaperConfig]) -> Result:
+            return align(each[0], inputs[0], inputs[1], each[1], dictionary=inputs[2])
+
+        results: Result = jax.lax.map(run, runs, batch_size=side_by_side if side_by_side > 1 else None)
+        return results if mesh is None else jax.lax.all_gather(results, AXIS, tiled=True)
+
+    every = share if mesh is None else on_each(share, mesh, SPLIT, WHOLE)
+    results = every(jax.tree.map(lambda leaf: leaf[places], runs), (source, target, pairs))
+    shaped: Result = jax.tree.map(lambda leaf: leaf[:count].reshape(shape + leaf.shape[1:]), results)
+    return shaped

@@ -1,0 +1,46 @@
+import jax
+import numpy as np
+import pytest
+
+import jgalign
+from jgalign.parallel.sweep import run_bytes
+from tests.planted import clustered, copy_of
+
+KEY = jax.random.key(0)
+
+
+def test_a_grid_in_chunks_equals_single_calls_and_compiles_once(caplog):
+    x = clustered(1, 300, 16)
+    y, _ = copy_of(x, noise=0.02)
+    keys, rates = jax.random.split(KEY, (3, 1)), np.array([500, np.nan, 300], "f4")
+    memory = 2 * run_bytes(jgalign.Embedding(x), jgalign.Embedding(y), jgalign.Config())
+    with jax.log_compiles():
+        for scale in (2, 1):
+            results = jgalign.sweep(keys, x, y, jgalign.Config(rate=scale * rates), memory=memory)
+    assert caplog.text.count("Compiling jit(_sweep)") == 1
+    for seed, place in np.ndindex(3, 3):
+        status = jgalign.align(keys[seed, 0], x, y, jgalign.Config(rate=rates[place])).status
+        assert results.status.code[seed, place] == status.code
+        assert float(results.status.contrast[seed, place]) == pytest.approx(float(status.contrast), rel=0.01)
+        assert results.status.starts[seed, place] == status.starts
+
+
+def test_a_large_sweep_keeps_to_its_budget_and_holds_no_similarity_matrix():
+    cloud, budget = jax.ShapeDtypeStruct((200_000, 300), "float32"), 2**31
+    traced = jax.jit(lambda keys, x, y: jgalign.sweep(keys, x, y, memory=budget)).trace(
+        jax.random.split(KEY, 64), cloud, cloud
+    )
+    assert traced.lower().compile().memory_analysis().temp_size_in_bytes < budget
+
+
+@pytest.mark.parametrize("config", [jgalign.Config(), jgalign.PaperConfig(epochs=1)])
+def test_vmapped_runs_lower_for_accelerators_with_precision_pinned_and_no_branch_or_callback(config):
+    x = clustered(1, 300, 16)
+    runs = jax.jit(jax.vmap(lambda key: jgalign.align(key, x, x, config)))
+    text = jax.export.export(runs, platforms=["cuda", "tpu"])(jax.random.split(KEY, 2)).mlir_module()
+    products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
+    assert products
+    assert all("HIGHEST" in line for line in products)
+    program = str(jax.make_jaxpr(jgalign.align)(KEY, x, x, config))
+    assert "cond[" not in program
+    assert "callback" not in program
