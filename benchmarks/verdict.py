@@ -14,7 +14,7 @@ import numpy as np
 import jgalign
 from benchmarks.data import accuracy, add_data_argument, as_rows, load_pair, pair_names
 
-SEEDS = 5
+SEEDS = 3
 SYNTHETIC_SHAPES = [(200, 2), (200, 3), (900, 24)]
 
 

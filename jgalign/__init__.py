@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from jgalign.alignment.config import Config, PaperConfig
     from jgalign.alignment.driver import Result, align, align_with_progress
+    from jgalign.alignment.many import align_many
     from jgalign.alignment.verdict import Status
     from jgalign.embedding import Embedding
     from jgalign.mapping import Mapping
@@ -21,6 +22,7 @@ __all__ = [
     "Result",
     "Status",
     "align",
+    "align_many",
     "align_with_progress",
     "alignment_loss",
     "sweep",
@@ -31,6 +33,7 @@ _HOMES = (
     "alignment.config",
     "alignment.verdict",
     "alignment.driver",
+    "alignment.many",
     "ops.loss",
     "parallel.sweep",
 )

@@ -62,6 +62,16 @@ def principal_axes(points: Float[Array, "n d"], count: int) -> tuple[Float[Array
     return squares[::-1][:count], axes[:, ::-1][:, :count]
 
 
+def whitened_axes(
+    points: Float[Array, "n d"], count: int, whitening: Float[Array, ""] | float
+) -> Float[Array, "d count"]:
+    """The leading principal axes, scaled so that a `whitening` of 0 keeps their spread and 1 evens it out."""
+    squares, axes = principal_axes(points, count)
+    # Whitening must not blow up an axis that holds nothing but rounding errors.
+    squares = jnp.maximum(squares, 1e-3 * squares[0]) + jnp.finfo(squares.dtype).eps
+    return axes * ((squares / squares.mean()) ** (-whitening / 2)).astype(axes.dtype)
+
+
 @jax.jit(static_argnames="words")
 def prepare(source: Embedding, target: Embedding, words: int) -> tuple[Cloud, Cloud]:
     """Both sides in the same number of principal components, with orders of `words` rows."""

@@ -14,7 +14,8 @@ class Config:
 
     Attributes:
         orthogonal: Map the raw source by a pure rotation and leave the target as it is.
-        max_starts: The search gives up after this many starts.
+        max_starts: The search makes up to this many cheap starts.
+        costly_starts: If those fail, and both sides have `start_words` words, up to this many costly ones follow.
         start_words: Words a side in a start.
         search_words: Words a side in the self-learning that follows a start.
         refine_words: Words a side in the final refinement.
@@ -26,6 +27,7 @@ class Config:
 
     orthogonal: bool = static(False)
     max_starts: int = static(12, least=2)
+    costly_starts: int = static(8, least=0)
     start_words: int = static(2000)
     search_words: int = static(4000)
     refine_words: int = static(10_000)

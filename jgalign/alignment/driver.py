@@ -105,7 +105,7 @@ def _run(
         training = paper.prepare(source, target, config)
         start = paper.init(training, config)
         problem, state = _begin(search_key, source, target, config.check, None)
-        state = search.step(search_key, state, problem, config.check)
+        state = search.add(state, search.propose(search_key, state, problem, config.check), problem, config.check)
         mapping = training.mapping(_epochs(paper_key, start, training, config, progress).rotation)
         state = search.add(state, search.adopt(mapping, problem), problem, config.check)
         state = _search(search_key, state, problem, config.check, progress)
@@ -149,8 +149,10 @@ def _search(
     if progress is None:
         return jax.lax.while_loop(search.unfinished, lambda state: search.step(key, state, problem, config), state)
     while search.unfinished(state):
-        progress("search", int(state.evidence.starts), config.max_starts)
-        state = search.step(key, state, problem, config)
+        progress("search", int(state.evidence.starts), len(state.rotations))
+        # Only the kind of start that is needed is compiled.
+        propose = search.propose_costly if search.costly(state) else search.propose
+        state = search.add(state, propose(key, state, problem, config), problem, config)
     return state
 
 

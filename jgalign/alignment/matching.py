@@ -7,6 +7,9 @@ from jaxtyping import Array, Float, Int
 
 from jgalign.ops.neighbours import CSLS_NEIGHBOURS, Neighbours, is_flat, top_products
 
+# Pairs weigh by how far their score is above this quantile, under which most are wrong.
+IGNORED_SHARE = 0.3
+
 
 class Matching(NamedTuple):
     """Each word's partner on the other side.
@@ -49,3 +52,11 @@ def match(source: Float[Array, "n d"], target: Float[Array, "m d"]) -> Matching:
     (targets, forward_scores), (sources, backward_scores) = choose(forward, backward), choose(backward, forward)
     distance = -(forward.scores[:, 0].mean() + backward.scores[:, 0].mean())
     return Matching(targets, sources, jnp.concatenate([forward_scores, backward_scores]), distance)
+
+
+def weighted_pairs(matching: Matching) -> tuple[Int[Array, " p"], Int[Array, " p"], Float[Array, " p"]]:
+    """The source rows, target rows and weights of both directions' pairs. The weights have a mean of a half."""
+    rows = jnp.concatenate([jnp.arange(len(matching.forward)), matching.backward])
+    columns = jnp.concatenate([matching.forward, jnp.arange(len(matching.backward))])
+    weights = jnp.maximum(matching.scores - jnp.quantile(matching.scores, IGNORED_SHARE), 0) + 1e-6
+    return rows, columns, weights / (2 * weights.mean())

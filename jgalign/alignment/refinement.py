@@ -4,24 +4,22 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jgalign.alignment import search
+from jgalign.alignment import search, verdict
 from jgalign.alignment.cloud import comparable
 from jgalign.alignment.config import Config
-from jgalign.alignment.matching import Matching, match
+from jgalign.alignment.matching import Matching, match, weighted_pairs
+from jgalign.alignment.reweighting import Spectrum
 from jgalign.mapping import Mapping, SpaceMap
 from jgalign.ops.neighbours import is_flat
 from jgalign.ops.normalise import unit
 from jgalign.ops.orthogonal import procrustes
 from jgalign.ops.products import matmul
 
-# Pairs weigh by how far their score is above this quantile, under which most are wrong.
-IGNORED_SHARE = 0.3
 # A known pair weighs this many self-learned ones, up to a total that leaves the latter a say.
 KNOWN_WEIGHT = 3.0
 MAX_KNOWN_TOTAL = 20_000.0
-# Artetxe et al. (2018) have 0.5 and 1. Undoing only half of the whitening retrieves better.
-CORRELATION_POWER = 0.75
-DEWHITENING = 0.5
+# After a costly start the map is rougher, and goes on improving for this many more rounds.
+PATIENT_ROUNDS = 18
 
 
 def reweight(
@@ -40,27 +38,10 @@ def reweight(
     total = jnp.maximum(weights.sum(), jnp.finfo(weights.dtype).eps)
     roots = jnp.sqrt(weights / total)[:, None]
     source, target = source * roots, target * roots
-
-    def spectrum(rows: Array) -> tuple[Array, Array]:
-        squares, axes = jnp.linalg.eigh(matmul(rows.T, rows))
-        # The ridge grows as pairs get few for the dimension, where whitening would fit their noise.
-        ridge = squares.mean() * (len(squares) / total + 1e-3) + jnp.finfo(squares.dtype).eps
-        return jnp.maximum(squares, 0) + ridge, axes
-
-    def power(squares: Array, axes: Array, exponent: float) -> Array:
-        return matmul(axes * squares**exponent, axes.T)
-
-    spectra = spectrum(source), spectrum(target)
-    whitened = matmul(matmul(power(*spectra[0], -0.5), matmul(source.T, target)), power(*spectra[1], -0.5))
+    first, second = (Spectrum.of(matmul(rows.T, rows), total) for rows in (source, target))
+    whitened = matmul(matmul(first.power(-0.5), matmul(source.T, target)), second.power(-0.5))
     left, correlations, right = jnp.linalg.svd(whitened, full_matrices=False)
-
-    def matrix(squares: Array, axes: Array, turn: Array) -> Array:
-        weighted = matmul(power(squares, axes, -0.5), turn * correlations**CORRELATION_POWER)
-        # The last factor keeps rows at about their length.
-        dewhitening = matmul(matmul(turn.T, power(squares, axes, DEWHITENING / 2)), turn)
-        return matmul(weighted, dewhitening) * jnp.sqrt(squares.sum() / jnp.sum(squares**DEWHITENING))
-
-    return matrix(*spectra[0], left), matrix(*spectra[1], right.T)
+    return first.matrix(left, correlations), second.matrix(right.T, correlations)
 
 
 @jax.jit
@@ -72,12 +53,8 @@ def refine(state: search.State, problem: search.Problem, config: Config) -> Mapp
     sizes = source.embedding.mean.shape[1], target.embedding.mean.shape[1]
 
     def pairs(matching: Matching) -> tuple[Array, Array, Array]:
-        left, right = (
-            jnp.concatenate([rows, rows[matching.backward]]),
-            jnp.concatenate([columns[matching.forward], columns]),
-        )
-        weights = jnp.maximum(matching.scores - jnp.quantile(matching.scores, IGNORED_SHARE), 0) + 1e-6
-        weights /= 2 * weights.mean()
+        left, right, weights = weighted_pairs(matching)
+        left, right = rows[left], columns[right]
         if dictionary is None:
             return left, right, weights
         known = dictionary.known * jnp.minimum(KNOWN_WEIGHT, MAX_KNOWN_TOTAL / dictionary.known.sum())
@@ -92,18 +69,23 @@ def refine(state: search.State, problem: search.Problem, config: Config) -> Mapp
         turn = procrustes(weights[:, None] * source.points(left), target.points(right))
         return matmul(source.frame.matrix, turn), target.frame.matrix
 
-    def improve(matrices: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], tuple[Array, Array, Array]]:
-        x, y = matmul(source.normalised(rows), matrices[0]), matmul(target.normalised(columns), matrices[1])
+    def improve(
+        _: Array, carry: tuple[tuple[Array, Array], tuple[Array, ...]]
+    ) -> tuple[tuple[Array, Array], tuple[Array, ...]]:
+        x, y = matmul(source.normalised(rows), carry[0][0]), matmul(target.normalised(columns), carry[0][1])
         found = pairs(match(comparable(x), comparable(y)))
         return fit(*found), found
 
     shared = len(rotation) if is_flat(min(sizes)) else min(sizes)
     padding = (0, 0), (0, shared - len(rotation))
     start = jnp.pad(matmul(source.frame.matrix, rotation), padding), jnp.pad(target.frame.matrix, padding)
-    matrices, found = jax.lax.scan(improve, start, length=config.refine_rounds)
+    # A search that has failed is not worth the extra rounds.
+    patient = (state.evidence.starts > config.max_starts) & verdict.judge(state.evidence).aligned
+    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(improve, 0, (start, ()))[1])
+    matrices, found = jax.lax.fori_loop(0, config.refine_rounds + patient * PATIENT_ROUNDS, improve, (start, blank))
     if not config.orthogonal:
         return Mapping(source.frame._replace(matrix=matrices[0]), target.frame._replace(matrix=matrices[1]))
-    left, right, weights = (part[-1] for part in found)
+    left, right, weights = found
     return _pure_rotation(source.embedding.mean[left], target.embedding.mean[right], weights)
 
 

@@ -9,15 +9,20 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jgalign.alignment import supervision, verdict
 from jgalign.alignment.cloud import FILE, Cloud, comparable
 from jgalign.alignment.config import Config
+from jgalign.alignment.consensus import consensus_start
 from jgalign.alignment.matching import closest
 from jgalign.alignment.self_learning import RECORDED_ROUNDS, self_learn
 from jgalign.alignment.starts import Recipe, coarse_start, recipes
 from jgalign.alignment.supervision import Dictionary
 from jgalign.mapping import Mapping
+from jgalign.ops.control import when
+from jgalign.ops.neighbours import is_flat
 from jgalign.ops.products import matmul
 
 # Two maps are compared by their translations of this many words.
 PROBE_WORDS = 1000
+# So many costly starts are bred from the best cheap ones, and the rest from clusters.
+BRED_STARTS = 3
 # An easy pair is settled within the first starts. A hard one's starts are rougher, and learn for longer.
 QUICK_STARTS, QUICK_ROUNDS, PATIENT_ROUNDS = 4, 5, 14
 
@@ -58,7 +63,9 @@ class Start(NamedTuple):
 def init(key: PRNGKeyArray, problem: Problem, config: Config) -> State:
     """The state before any start. Give `init` and every `step` the same key."""
     source, target, dictionary = problem
-    slots, size, dtype = config.max_starts, source.frame.matrix.shape[1], source.frame.matrix.dtype
+    size, dtype = source.frame.matrix.shape[1], source.frame.matrix.dtype
+    large = min(len(source.embedding.mean), len(target.embedding.mean)) >= config.start_words and not is_flat(size)
+    slots = config.max_starts + config.costly_starts * large
     zero = jnp.array(0, jnp.int32)
     right, tried = (
         (zero, zero)
@@ -73,6 +80,7 @@ def init(key: PRNGKeyArray, problem: Problem, config: Config) -> State:
         held_out_right=right,
         held_out_tried=tried,
         finite=source.finite & target.finite,
+        cheap_starts=zero + config.max_starts,
     )
     return State(
         jnp.zeros((slots, size, size), dtype),
@@ -84,7 +92,18 @@ def init(key: PRNGKeyArray, problem: Problem, config: Config) -> State:
 
 def step(key: PRNGKeyArray, state: State, problem: Problem, config: Config) -> State:
     """Make the next start."""
-    return add(state, propose(key, state, problem, config), problem, config)
+    blank = jnp.zeros_like(state.rotations[0])
+    start = Start(blank, state.orders[0], blank)
+    start = when(~costly(state), lambda: propose(key, state, problem, config), start)
+    if len(state.rotations) > config.max_starts:
+        start = when(costly(state), lambda: propose_costly(key, state, problem, config), start)
+    result: State = add(state, start, problem, config)
+    return result
+
+
+def costly(state: State) -> Bool[Array, ""]:
+    """Whether the next start is `propose_costly`'s."""
+    return state.evidence.starts >= state.evidence.cheap_starts
 
 
 @jax.jit
@@ -112,6 +131,22 @@ def propose(key: PRNGKeyArray, state: State, problem: Problem, config: Config) -
         anchors = supervision.anchors(source, target, dictionary._replace(known=used))
     matrix = coarse_start(jax.random.fold_in(key, config.max_starts + index), source, target, recipe, anchors, config)
     return Start(matrix, jnp.asarray(recipe.order, jnp.int32), jnp.zeros_like(matrix) if anchors is None else anchors)
+
+
+@jax.jit
+def propose_costly(key: PRNGKeyArray, state: State, problem: Problem, config: Config) -> Start:
+    """A start for when the cheap ones disagree."""
+    source, target, dictionary = problem
+    evidence, cheap = state.evidence, slice(config.max_starts)
+    place = evidence.starts - config.max_starts
+    # No two share a parent, so they can still confirm each other.
+    ranking = jnp.argsort(jnp.where(state.orders[cheap] == FILE, -evidence.contrasts[cheap], jnp.inf))
+    parent, clustered = state.rotations[ranking[place]], place >= min(BRED_STARTS, config.max_starts)
+    anchors = jnp.zeros_like(parent) if dictionary is None else supervision.anchors(source, target, dictionary)
+    key = jax.random.fold_in(key, config.max_starts + evidence.starts)
+    return Start(
+        consensus_start(key, source, target, parent, clustered, anchors, config), jnp.array(FILE, jnp.int32), anchors
+    )
 
 
 @jax.jit

@@ -16,7 +16,7 @@ from jgalign.alignment.cloud import (
     WIDEST,
     Cloud,
     comparable,
-    principal_axes,
+    whitened_axes,
 )
 from jgalign.alignment.config import Config
 from jgalign.alignment.dispersion import dispersion_cost, profile, rank_dispersion
@@ -141,13 +141,10 @@ def _reduce(cloud: Cloud, recipe: Recipe, words: int) -> tuple[Array, Array, Arr
     """A recipe's points, the matrix that leads to them from the cloud's coordinates, and their hints."""
     rows = cloud.head(jnp.asarray(recipe.order), words)
     points, embedding = cloud.points(rows), cloud.embedding.take(rows)
-    squares, axes = principal_axes(points, MAX_COMPONENTS)
-    # Whitening must not blow up an axis that holds nothing but rounding errors.
-    squares = jnp.maximum(squares, 1e-3 * squares[0]) + jnp.finfo(squares.dtype).eps
+    axes = whitened_axes(points, MAX_COMPONENTS, recipe.whitening)
     # Starts that kept the same axes would repeat each other's mistakes, so in a small space each keeps its share.
-    kept = len(squares) if is_flat(len(squares)) else recipe.components * len(squares) / MAX_COMPONENTS
-    scales = (squares / squares.mean()) ** (-recipe.whitening / 2) * (jnp.arange(len(squares)) < kept)
-    axes = axes * scales.astype(axes.dtype)
+    count = axes.shape[1]
+    axes *= jnp.arange(count) < (count if is_flat(count) else recipe.components * count / MAX_COMPONENTS)
     hint = (recipe.hint == RANK) * rank_dispersion(len(rows)).astype(points.dtype)
     if embedding.gaussian:
         # Single variances do not compare, since each space has its own axes.

@@ -10,7 +10,11 @@ MIN_AGREEMENT = 0.3
 MIN_CONTRAST = 1.5
 # A start that does not agree with the best one has found another map, which must fit clearly worse.
 MAX_RIVALRY = 0.7
-# Short of these, the whole budget is spent on looking for such a rival.
+# Past the cheap starts the best one is a small gain on many, and those that are half way to it are no rivals.
+LATE_RIVAL_AGREEMENT, LATE_MAX_RIVALRY = 0.1, 0.8
+# A start with no more of a rival than this may be right, though none confirms it.
+FAR_AHEAD = 0.35
+# Short of these, all the cheap starts are spent on looking for such a rival.
 CONCLUSIVE_AGREEMENT, CONCLUSIVE_PRODUCT = 0.45, 2.3
 # The final map may differ from the best start in detail, but a map that shares less is another map.
 MIN_KEPT = 0.25
@@ -35,6 +39,7 @@ class Evidence(NamedTuple):
         held_out_right: Pairs of one half of the dictionary that the other half translates.
         held_out_tried: How many were tried.
         finite: Whether all numbers so far are finite.
+        cheap_starts: How many of the slots are for cheap starts. Costly ones have the rest.
     """
 
     starts: Int[Array, ""]
@@ -44,6 +49,7 @@ class Evidence(NamedTuple):
     held_out_right: Int[Array, ""]
     held_out_tried: Int[Array, ""]
     finite: Bool[Array, ""]
+    cheap_starts: Int[Array, ""]
 
 
 class Status(NamedTuple):
@@ -115,15 +121,16 @@ def judge(evidence: Evidence, kept: Float[Array, ""] | float = 1.0) -> Status:
     """The verdict on a mapping that has the share `kept` of the best start's translations."""
     best, dtype = best_start(evidence), evidence.contrasts.dtype
     contrast, agreement = evidence.contrasts[best], evidence.agreements[best].max()
-    disagrees = (evidence.agreements[best] < MIN_AGREEMENT).at[best].set(False)
+    late = best >= evidence.cheap_starts
+    disagrees = (evidence.agreements[best] < jnp.where(late, LATE_RIVAL_AGREEMENT, MIN_AGREEMENT)).at[best].set(False)
     rival = jnp.max(evidence.contrasts, where=disagrees & (evidence.samples == evidence.samples[best]), initial=0)
     rivalry = jnp.where(contrast > 0, rival / contrast, 1)
     confirmed, distinct = agreement >= MIN_AGREEMENT, contrast >= MIN_CONTRAST
     supervised = dictionary_suffices(evidence) & (evidence.starts > 0)
     conclusive = (agreement >= CONCLUSIVE_AGREEMENT) & (agreement * contrast >= CONCLUSIVE_PRODUCT)
-    settled = conclusive | (evidence.starts == len(evidence.contrasts))
-    found = supervised | (confirmed & distinct & settled & (rivalry <= MAX_RIVALRY))
-    code = jnp.where(distinct & (confirmed | (rivalry <= MAX_RIVALRY / 2)), UNCERTAIN, FAILED)
+    settled = conclusive | (evidence.starts >= evidence.cheap_starts)
+    found = supervised | (confirmed & distinct & settled & (rivalry <= jnp.where(late, LATE_MAX_RIVALRY, MAX_RIVALRY)))
+    code = jnp.where(distinct & (confirmed | (rivalry <= FAR_AHEAD)), UNCERTAIN, FAILED)
     code = jnp.where(found, jnp.where(kept >= MIN_KEPT, ALIGNED, FAILED), code)
     code = jnp.where(evidence.finite, code, NOT_FINITE).astype(jnp.int32)
     held_out = (evidence.held_out_right / jnp.maximum(evidence.held_out_tried, 1)).astype(dtype)

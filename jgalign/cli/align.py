@@ -15,12 +15,12 @@ import numpy as np
 import jgalign
 from jgalign.alignment import search
 from jgalign.cli.console import DONE, NOT_ALIGNED, ProgressLine, conclude, require_plots
-from jgalign.cli.tables import embedding_of, gold_rows, mapped, read_sides
+from jgalign.cli.tables import embedding_of, gold_rows, mapped, read_sides, write_mapped
 from jgalign.io.errors import InputError
 from jgalign.io.lexicon import known_pairs, read_lexicon, unknown_words
 from jgalign.io.mapping import write_mapping
 from jgalign.io.output import check_replaceable, staged
-from jgalign.io.vectors import Table, check_writable, files_of, write_table
+from jgalign.io.vectors import Table, check_writable, files_of
 
 RESULTS = ("src.vec", "tgt.vec", "src.npz", "tgt.npz", "mapping.npz")
 REPORT, PAGE = "report.json", "report.html"
@@ -63,8 +63,8 @@ def run(options: argparse.Namespace) -> int:
         if status.aligned:
             progress("writing")
             write_mapping(folder / "mapping.npz", mapping)
-            _write_side(folder / "src", mapped(options.source, source, mapping.source))
-            _write_side(folder / "tgt", mapped(options.target, target, mapping.target))
+            write_mapped(folder / "src", mapped(options.source, source, mapping.source))
+            write_mapped(folder / "tgt", mapped(options.target, target, mapping.target))
         times.append(time.monotonic())
         gaussian = source.gaussian and target.gaussian
         report = {
@@ -103,7 +103,8 @@ def _config(options: argparse.Namespace) -> jgalign.Config | jgalign.PaperConfig
         require_plots("--html")
     elif options.test:
         raise InputError("--test", "is scored in the HTML report; add --html, or use jgalign evaluate")
-    config = jgalign.Config(orthogonal=options.orthogonal, max_starts=options.max_starts or jgalign.Config.max_starts)
+    budget = {name: getattr(options, name) for name in ("max_starts", "costly_starts")}
+    config = jgalign.Config(orthogonal=options.orthogonal, **{name: n for name, n in budget.items() if n is not None})
     if options.preset == "default":
         return config
     for name in ("dictionary", "identical", "orthogonal"):
@@ -146,13 +147,6 @@ def _known_rows(
     # Sorted, so that the order of the file's lines does not change the result.
     rows = np.unique(np.array(pairs, np.int32), axis=0)
     return rows, {**counts, "used": len(rows)}
-
-
-def _write_side(stem: Path, table: Table) -> None:
-    plain = table.with_underscores(stem)
-    write_table(stem.with_suffix(".vec"), plain)
-    if table.gaussian or plain.words != table.words:
-        write_table(stem.with_suffix(".npz"), table)
 
 
 def _describe(path: Path, table: Table) -> dict[str, Any]:

@@ -30,9 +30,19 @@ def align(parser: ArgumentParser) -> None:
     add("--dictionary", type=Path, metavar="FILE", help="known pairs of words, one a line")
     add("--identical", action="store_true", help="take words spelled alike as known pairs")
     add("--orthogonal", action="store_true", help="only rotate, so that distances are kept")
-    add("--max-starts", type=integer(2, 1000), metavar="N", help="give up after this many starts")
+    add("--max-starts", type=integer(2, 1000), metavar="N", help="the most cheap starts (default: 12)")
+    add("--costly-starts", type=integer(0, 1000), metavar="N", help="the most costly ones after those (default: 8)")
     add("--html", action="store_true", help="also write DIR/report.html; needs jgalign[plots]")
     add("--test", type=Path, metavar="FILE", help="a lexicon to score in report.html; it does not change the result")
+
+
+def join(parser: ArgumentParser) -> None:
+    """Map three or more embedding files into one space."""
+    add = parser.add_argument
+    add("first", type=Path, metavar="VECTORS", help="the space that the others are tried with first")
+    add("others", type=Path, nargs="+", metavar="MORE", help="the other spaces")
+    add("--out", type=Path, required=True, metavar="DIR", help="the folder for 1.vec, 2.vec and so on")
+    add("--seed", type=SEED, default=0, metavar="N", help="(default: 0)")
 
 
 def translate(parser: ArgumentParser) -> None:
@@ -149,7 +159,7 @@ def demo(parser: ArgumentParser) -> None:
     """Align word vectors from English and French novels with no dictionary, and print some translations."""
 
 
-COMMANDS = (align, translate, evaluate, apply, convert, train, links, demo)
+COMMANDS = (align, join, translate, evaluate, apply, convert, train, links, demo)
 
 
 def add_shared(parser: ArgumentParser, command: str) -> None:

@@ -12,7 +12,7 @@ from jgalign.evaluation.retrieval import GAUSSIAN_CRITERIA
 from jgalign.io.errors import InputError
 from jgalign.io.lexicon import known_pairs
 from jgalign.io.mapping import read_mapping
-from jgalign.io.vectors import Table, read_table
+from jgalign.io.vectors import Table, read_table, write_table
 from jgalign.mapping import SpaceMap
 
 # Numbers mapped at a time, so that no temporary is as large as the table.
@@ -41,6 +41,14 @@ def mapped(path: Path, table: Table, space_map: SpaceMap, *, exact: bool = False
 
 
 _apply = jax.jit(SpaceMap.apply, static_argnames="exact")
+
+
+def write_mapped(stem: Path, table: Table) -> None:
+    """Write `stem`.vec, and `stem`.npz too if text cannot hold all of the table."""
+    plain = table.with_underscores(stem)
+    write_table(stem.with_suffix(".vec"), plain)
+    if table.gaussian or plain.words != table.words:
+        write_table(stem.with_suffix(".npz"), table)
 
 
 def check_criterion(criterion: str, source: Embedding, target: Embedding) -> None:

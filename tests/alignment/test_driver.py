@@ -131,7 +131,9 @@ def test_covariances_guide_a_search_that_has_no_rank():
 
 
 @pytest.mark.parametrize("config", [Config(), PaperConfig()])
-@pytest.mark.parametrize("shapes", [((1, 1), (1, 1)), ((2, 300), (5, 3)), ((30_000, 40), (9, 50))])
+@pytest.mark.parametrize(
+    "shapes", [((1, 1), (1, 1)), ((2, 300), (5, 3)), ((30_000, 40), (9, 50)), ((2000, 200), (9000, 20))]
+)
 def test_any_size_traces_and_keeps_its_dtype(config, shapes):
     with jax.enable_x64():
         source, target = (Embedding(*[jax.ShapeDtypeStruct(shape, "float32")] * 2) for shape in shapes)

@@ -5,7 +5,7 @@ import pytest
 from jgalign.alignment.verdict import Evidence, judge
 
 
-def evidence(contrasts, agreement, slots=3, samples=(0, 0, 0), held_out=(0, 0)):
+def evidence(contrasts, agreement, slots=3, samples=(0, 0, 0), held_out=(0, 0), cheap=3):
     """The first two starts agree by `agreement`, and no others do."""
     agreements = np.zeros((slots, slots))
     agreements[0, 1] = agreements[1, 0] = agreement
@@ -17,6 +17,7 @@ def evidence(contrasts, agreement, slots=3, samples=(0, 0, 0), held_out=(0, 0)):
         jnp.array(agreements),
         *jnp.array(held_out),
         jnp.array(True),
+        jnp.array(cheap),
     )
 
 
@@ -26,6 +27,8 @@ def evidence(contrasts, agreement, slots=3, samples=(0, 0, 0), held_out=(0, 0)):
         (evidence([5.0, 5.0], 0.6), "aligned", "60%"),
         (evidence([5.0, 5.0, 1.0], 0.05), "failed", "confirms"),
         (evidence([5.0, 1.0, 1.0], 0.05), "uncertain", "confirms"),
+        (evidence([4.0, 4.0, 3.1], 0.6), "uncertain", "two different maps"),
+        (evidence([4.0, 4.0, 3.1], 0.6, cheap=0), "aligned", "60%"),
         (evidence([0.5, 0.5, 0.1], 0.9), "failed", "decoy"),
         (evidence([4.0, 4.0, 3.9], 0.6), "uncertain", "two different maps"),
         (evidence([4.0, 4.0, 6.0], 0.6, samples=(0, 0, 1)), "aligned", "60%"),

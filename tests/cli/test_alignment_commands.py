@@ -70,7 +70,7 @@ def test_an_earlier_result_survives_all_but_overwrite(run, tmp_path, monkeypatch
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(align, "write_table", interrupt)
+    monkeypatch.setattr(align, "write_mapped", interrupt)
     assert run("align", "a.vec", "b.npz", "--out", "out", "--overwrite")[0] == 130
     assert contents(tmp_path) == before
 

@@ -33,7 +33,7 @@ def test_a_large_sweep_keeps_to_its_budget_and_holds_no_similarity_matrix():
     assert traced.lower().compile().memory_analysis().temp_size_in_bytes < budget
 
 
-@pytest.mark.parametrize("config", [jgalign.Config(), jgalign.PaperConfig(epochs=1)])
+@pytest.mark.parametrize("config", [jgalign.Config(start_words=200), jgalign.PaperConfig(epochs=1)])
 def test_vmapped_runs_lower_for_accelerators_with_precision_pinned_and_no_branch_or_callback(config):
     x = clustered(1, 300, 16)
     runs = jax.jit(jax.vmap(lambda key: jgalign.align(key, x, x, config)))

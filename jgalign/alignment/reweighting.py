@@ -1,0 +1,39 @@
+"""Whitening, re-weighting and de-whitening (Artetxe, Labaka and Agirre 2018)."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jgalign.ops.products import matmul
+from jgalign.settings import Scalar
+
+# Artetxe et al. have 0.5 and 1. Undoing only half of the whitening retrieves better.
+CORRELATION_POWER = 0.75
+DEWHITENING = 0.5
+
+
+class Spectrum(NamedTuple):
+    """One side's mean squares along its principal axes, and those axes."""
+
+    squares: Float[Array, " d"]
+    axes: Float[Array, "d d"]
+
+    @staticmethod
+    def of(moments: Float[Array, "d d"], pairs: Scalar) -> "Spectrum":
+        """From the mean of xᵀx over so many pairs."""
+        squares, axes = jnp.linalg.eigh(moments)
+        # The ridge grows as pairs get few for the dimension, where whitening would fit their noise.
+        ridge = squares.mean() * (len(squares) / pairs + 1e-3) + jnp.finfo(squares.dtype).eps
+        return Spectrum(jnp.maximum(squares, 0) + ridge, axes)
+
+    def power(self, exponent: float) -> Float[Array, "d d"]:
+        """The moments to a power; -0.5 whitens."""
+        return matmul(self.axes * self.squares**exponent, self.axes.T)
+
+    def matrix(self, turn: Float[Array, "d k"], correlations: Float[Array, " k"]) -> Float[Array, "d k"]:
+        """Whiten, `turn` onto the shared axes, scale those by their `correlations`, and partly de-whiten."""
+        weighted = matmul(self.power(-0.5), turn * correlations**CORRELATION_POWER)
+        dewhitening = matmul(matmul(turn.T, self.power(DEWHITENING / 2)), turn)
+        # The last factor keeps rows at about their length.
+        return matmul(weighted, dewhitening) * jnp.sqrt(self.squares.sum() / jnp.sum(self.squares**DEWHITENING))

@@ -1,0 +1,62 @@
+"""`jgalign join`."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+import jax
+
+import jgalign
+from jgalign.cli.console import DONE, NOT_ALIGNED, ProgressLine, conclude
+from jgalign.cli.tables import embedding_of, mapped, write_mapped
+from jgalign.io.errors import InputError
+from jgalign.io.mapping import write_mapping
+from jgalign.io.output import check_replaceable, staged
+from jgalign.io.vectors import check_writable, files_of, read_table
+from jgalign.ops.neighbours import MAX_FLAT_DIMENSION, is_flat
+
+REPORT = "report.json"
+
+
+def run(options: argparse.Namespace) -> int:
+    """Write every space in the shared one or, if any stays outside, nothing."""
+    paths = [options.first, *options.others]
+    names = [f"{number}{suffix}" for number in range(1, len(paths) + 1) for suffix in (".vec", ".npz", ".mapping.npz")]
+    inputs = [file for path in paths for file in files_of(path)]
+    check_replaceable([options.out / name for name in (*names, REPORT)], inputs, overwrite=options.overwrite)
+    try:
+        with staged(options.out, (*names, REPORT)) as folder, ProgressLine(quiet=options.quiet) as progress:
+            tables = [read_table(path, options.max_words, options.encoding, progress=progress) for path in paths]
+            for path, table in zip(paths, tables, strict=True):
+                check_writable(path, table.with_underscores(path), Path(names[0]))
+                if is_flat(table.vectors.shape[1]):
+                    raise InputError(path, f"has {MAX_FLAT_DIMENSION} dimensions or fewer; use align, pair by pair")
+            maps, attempts = jgalign.align_many(
+                jax.random.key(options.seed), list(map(embedding_of, tables)), progress=progress
+            )
+            tried = [
+                {"spaces": [i + 1, j + 1], "verdict": status.verdict, "message": status.message}
+                for i, j, status in attempts
+            ]
+            outside = [str(path) for path, space_map in zip(paths, maps, strict=True) if space_map is None]
+            report = {"files": list(map(str, paths)), "outside": outside, "attempts": tried, "seed": options.seed}
+            if outside:
+                raise _Outside
+            progress("writing")
+            for number, (path, table, space_map) in enumerate(zip(paths, tables, maps, strict=True), 1):
+                write_mapping(folder / f"{number}.mapping.npz", jgalign.Mapping._make([space_map, maps[0]]))
+                write_mapped(folder / str(number), mapped(path, table, space_map))  # type: ignore[arg-type]
+            (folder / REPORT).write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
+    except _Outside:
+        if options.json:
+            print(json.dumps(report))
+        advice = "Nothing was written; leave them out, or put another space first."
+        print(f"jgalign: failed: these did not join the others: {', '.join(outside)}. {advice}", file=sys.stderr)
+        return NOT_ALIGNED
+    conclude(options, f"aligned: {len(paths)} spaces are in {options.out}, numbered in the order given.", report)
+    return DONE
+
+
+class _Outside(Exception):
+    """Leaves the staging folder, so that earlier results stay as they are."""
