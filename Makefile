@@ -17,7 +17,7 @@ lint: .venv/has-lint
 
 # Builds the wheel, and runs it from an environment and a folder of its own.
 wheel: .venv/has-jgalign
-	set -e; folder=$$(mktemp -d); trap 'rm -rf "$$folder" build' EXIT; \
+	set -e; folder=$$(mktemp -d); trap 'rm -rf "$$folder" "$(CURDIR)/build"' EXIT; \
 	$(BIN)/pip wheel -q --no-deps --wheel-dir "$$folder" .; \
 	cd "$$folder"; $(PYTHON) -m venv env; env/bin/pip install -q jgalign-*.whl; \
 	export XDG_CACHE_HOME="$$folder"; env/bin/jgalign demo; \

@@ -85,7 +85,7 @@ def direction(options, languages, config, done):
                     yield f"{name}: {row}", seed, accuracy(x, y, pair.test, "nn")
         if ("default: aligned", languages, seed) not in done:
             mapping, status = jgalign.align_with_progress(
-                jax.random.key(seed), source, target, progress=lambda *_: None
+                jax.random.key(seed), source, target, jgalign.Config(costly_starts=0), progress=lambda *_: None
             )
             x, y = mapping.map_source(source), mapping.map_target(target)
             for criterion in ("nn", "csls", "dispersion"):

@@ -66,7 +66,17 @@ def alignment(data, folder):
     for kind in ("true", "control"):
         out = folder / kind
         subprocess.run(
-            [*JGALIGN, "align", folder / f"{kind}.en.npz", folder / f"{kind}.fr.npz", "--out", out, "--quiet"]
+            [
+                *JGALIGN,
+                "align",
+                folder / f"{kind}.en.npz",
+                folder / f"{kind}.fr.npz",
+                "--out",
+                out,
+                "--quiet",
+                "--costly-starts",
+                "0",
+            ]
         )
         report = json.loads((out / "report.json").read_text())
         print(f"{kind} variances: {report['verdict']} after {report['evidence']['starts']} starts")

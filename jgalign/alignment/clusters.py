@@ -54,7 +54,7 @@ def graduated_assignment(
 
     def descend(key: PRNGKeyArray) -> tuple[Array, Array]:
         plan = jax.nn.softmax(2 * jax.random.normal(key, first.shape, first.dtype))
-        plan = jax.lax.scan(cool, plan, TEMPERATURES.astype(first.dtype))[0]
+        plan = jax.lax.scan(cool, plan, jnp.asarray(TEMPERATURES, first.dtype))[0]
         return plan, jnp.sum(plan * matmul(matmul(first, plan), second))
 
     plans, fits = jax.vmap(descend)(jax.random.split(key, RESTARTS))

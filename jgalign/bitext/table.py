@@ -88,6 +88,8 @@ def _ratio(counts: Array, granted: Array, totals: Array, owners: Array, config: 
         scales = jnp.where(totals > 0, -digamma(totals), -jnp.inf)[owners]
         # The prior discounts what was counted, and not what was granted.
         return jnp.clip(
-            jnp.exp(jnp.logaddexp(digamma(counts + config.concentration), jnp.log(granted)) + scales), FLOOR**2, 1
+            jnp.exp(jnp.logaddexp(digamma(counts + config.concentration + FLOOR), jnp.log(granted)) + scales),
+            FLOOR**2,
+            1,
         )
     return jnp.clip((counts + granted) * jnp.where(totals > 0, 1 / totals, 0)[owners], FLOOR, 1)

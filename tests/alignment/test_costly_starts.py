@@ -7,7 +7,7 @@ import jgalign
 from jgalign.alignment import cloud
 from jgalign.alignment.clusters import graduated_assignment
 from jgalign.alignment.consensus import consensus_start
-from tests.planted import clustered, normal, rotation, unit
+from tests.planted import normal, rotation, unit
 
 KEY = jax.random.key(0)
 # Clouds of this many words count as large.
@@ -23,7 +23,7 @@ def test_graduated_assignment_finds_a_planted_order():
 
 @pytest.mark.parametrize("from_clusters", [False, True])
 def test_a_rough_parent_or_none_grows_into_the_planted_map(from_clusters):
-    x = clustered(1, 300, 16)
+    x = np.exp(normal(2, 300, 16) / 2) * np.linspace(2, 0.5, 16, dtype="f4")
     source, target = cloud.prepare(
         jgalign.Embedding(x), jgalign.Embedding(x @ rotation(0, 16) + normal(1, 300, 16) / 20), 300
     )

@@ -128,3 +128,9 @@ def test_each_heuristic_on_a_worked_example():
         "grow-diag-final-and": grown | {(5, 5)},
     }
     assert {name: set(symmetrise(forward, reverse, name)) for name in expected} == expected
+
+
+def test_settings_at_their_bounds_give_finite_scores():
+    config = dataclasses.replace(PLAIN, sparse=True, concentration=0.0, null_rate=0.0, rounds=8)
+    prepared = prepare(TEXT, config)
+    assert np.isfinite(link(train(prepared, config), prepared).scores).all()
