@@ -67,14 +67,14 @@ def test_a_kill_or_a_full_disk_while_writing_leaves_earlier_outputs_whole(tmp_pa
 
 def test_a_closed_pipe_ends_quietly_and_the_compiled_code_is_kept(tmp_path, monkeypatch):
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     for _ in range(2):
         command = [sys.executable, "-m", "jgalign", "translate", "a.vec", "b.vec"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
             process.stdout.close()
             assert (process.stderr.read(), process.wait()) == (b"", 0)
-    assert sys.platform != "linux" or any((tmp_path / "jgalign").glob("jit_*"))
+    assert sys.platform != "linux" or any((tmp_path / "cache/jgalign").glob("jit_*"))
 
 
 def test_help_imports_no_numerical_library_and_lists_the_real_choices():
