@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jgalign.alignment.cloud import FRAME_WORDS
+from jgalign.alignment.cloud import FRAME_WORDS, principal_axes
 from jgalign.alignment.config import Config
 from jgalign.alignment.driver import Progress, align_with_progress
 from jgalign.alignment.matching import match, weighted_pairs
@@ -58,7 +58,7 @@ def align_many(
     frames = [sphere_map(side.mean[:FRAME_WORDS]) for side in sides]
     heads = [side.mean[: config.refine_words] for side in sides]
     points = [frame.normalise(head)[0] for frame, head in zip(frames, heads, strict=True)]
-    members, matrices, attempts = [0], [_leading_axes(points[0], size)], []
+    members, matrices, attempts = [0], [principal_axes(points[0], size)[1]], []
     # The list grows while it is walked, so each new member is offered the spaces that are still outside.
     for place, member in enumerate(members):
         for other in [other for other in range(len(sides)) if other not in members]:
@@ -124,10 +124,6 @@ def _moments(left: Array, right: Array, source: Array, target: Array) -> tuple[A
     roots = jnp.sqrt(weights / weights.sum())[:, None]
     x, y = source[rows] * roots, target[columns] * roots
     return matmul(x.T, x), matmul(x.T, y), matmul(y.T, y)
-
-
-def _leading_axes(points: Array, size: int) -> Array:
-    return jnp.linalg.eigh(matmul(points.T, points))[1][:, -size:]
 
 
 def _carried(mapping: Mapping, member: Array, other: Array, placed: Array, points: Array) -> Array:

@@ -2,7 +2,8 @@
 
 from collections.abc import Set
 
-Link = tuple[int, int]
+from jgalign.evaluation.links import Link
+
 HEURISTICS = ("forward", "reverse", "intersection", "union", "grow-diag", "grow-diag-final", "grow-diag-final-and")
 AROUND = [(down, right) for down in (-1, 0, 1) for right in (-1, 0, 1) if down or right]
 

@@ -15,12 +15,12 @@ import numpy as np
 import jgalign
 from jgalign.alignment import search
 from jgalign.cli.console import DONE, NOT_ALIGNED, ProgressLine, conclude, require_plots
-from jgalign.cli.tables import embedding_of, gold_rows, mapped, read_sides, write_mapped
+from jgalign.cli.tables import check_words, embedding_of, gold_rows, mapped, read_sides, write_mapped
 from jgalign.io.errors import InputError
 from jgalign.io.lexicon import known_pairs, read_lexicon, unknown_words
 from jgalign.io.mapping import write_mapping
 from jgalign.io.output import check_replaceable, staged
-from jgalign.io.vectors import Table, check_writable, files_of
+from jgalign.io.vectors import Table, files_of
 
 RESULTS = ("src.vec", "tgt.vec", "src.npz", "tgt.npz", "mapping.npz")
 REPORT, PAGE = "report.json", "report.html"
@@ -40,7 +40,7 @@ def run(options: argparse.Namespace) -> int:
         )
         source, target = read_sides(options, progress)
         for path, table in ((options.source, source), (options.target, target)):
-            check_writable(path, table.with_underscores(path), Path(RESULTS[0]))
+            check_words(path, table, Path(RESULTS[0]))
         gold = gold_rows(options.test, test, source, target) if test else {}
         dictionary, counts = _known_rows(options, lexicon, source, target)
         times.append(time.monotonic())

@@ -9,11 +9,11 @@ import jax
 
 import jgalign
 from jgalign.cli.console import DONE, NOT_ALIGNED, ProgressLine, conclude
-from jgalign.cli.tables import embedding_of, mapped, write_mapped
+from jgalign.cli.tables import check_words, embedding_of, mapped, write_mapped
 from jgalign.io.errors import InputError
 from jgalign.io.mapping import write_mapping
 from jgalign.io.output import check_replaceable, staged
-from jgalign.io.vectors import check_writable, files_of, read_table
+from jgalign.io.vectors import files_of, read_table
 from jgalign.ops.neighbours import MAX_FLAT_DIMENSION, is_flat
 
 REPORT = "report.json"
@@ -29,7 +29,7 @@ def run(options: argparse.Namespace) -> int:
         with staged(options.out, (*names, REPORT)) as folder, ProgressLine(quiet=options.quiet) as progress:
             tables = [read_table(path, options.max_words, options.encoding, progress=progress) for path in paths]
             for path, table in zip(paths, tables, strict=True):
-                check_writable(path, table.with_underscores(path), Path(names[0]))
+                check_words(path, table, Path(names[0]))
                 if is_flat(table.vectors.shape[1]):
                     raise InputError(path, f"has {MAX_FLAT_DIMENSION} dimensions or fewer; use align, pair by pair")
             maps, attempts = jgalign.align_many(

@@ -12,7 +12,7 @@ from jgalign.evaluation.retrieval import GAUSSIAN_CRITERIA
 from jgalign.io.errors import InputError
 from jgalign.io.lexicon import known_pairs
 from jgalign.io.mapping import read_mapping
-from jgalign.io.vectors import Table, read_table, write_table
+from jgalign.io.vectors import Table, check_writable, read_table, write_table
 from jgalign.mapping import SpaceMap
 
 # Numbers mapped at a time, so that no temporary is as large as the table.
@@ -41,6 +41,11 @@ def mapped(path: Path, table: Table, space_map: SpaceMap, *, exact: bool = False
 
 
 _apply = jax.jit(SpaceMap.apply, static_argnames="exact")
+
+
+def check_words(path: Path, table: Table, out: Path) -> None:
+    """Refuse, before any long work, the words of `path` that `write_mapped` could not write to `out`."""
+    check_writable(path, table.with_underscores(path), out)
 
 
 def write_mapped(stem: Path, table: Table) -> None:
