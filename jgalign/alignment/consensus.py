@@ -51,7 +51,7 @@ def consensus_start(
     x, y = unit(matmul(x, source_axes)), unit(matmul(y, target_axes))
     pull, first = (matmul(matmul(source_axes.T, matrix), target_axes) for matrix in (PULL * anchors, parent))
     cluster_key, breed_key, learn_key = jax.random.split(key, 3)
-    first = when(clustered, lambda: cluster_start(cluster_key, x, y), first)
+    first = when(clustered, lambda key: cluster_start(key, x, y), cluster_key, first)
     words = min(config.start_words, len(x)), min(config.start_words, len(y))
     ranks = rank_dispersion(max(words)).astype(x.dtype) * ~clustered
 

@@ -94,9 +94,9 @@ def step(key: PRNGKeyArray, state: State, problem: Problem, config: Config) -> S
     """Make the next start."""
     blank = jnp.zeros_like(state.rotations[0])
     start = Start(blank, state.orders[0], blank)
-    start = when(~costly(state), lambda: propose(key, state, problem, config), start)
+    start = when(~costly(state), lambda key: propose(key, state, problem, config), key, start)
     if len(state.rotations) > config.max_starts:
-        start = when(costly(state), lambda: propose_costly(key, state, problem, config), start)
+        start = when(costly(state), lambda key: propose_costly(key, state, problem, config), key, start)
     result: State = add(state, start, problem, config)
     return result
 
