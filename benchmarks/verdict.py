@@ -15,7 +15,8 @@ import jgalign
 from benchmarks.data import accuracy, add_data_argument, as_rows, load_pair, pair_names
 
 SEEDS = 3
-SYNTHETIC_SHAPES = [(200, 2), (200, 3), (900, 24)]
+# Each shape's number of seeds. Only the last is large enough for costly starts.
+SYNTHETIC_SHAPES = {(200, 2): 4, (200, 3): 4, (900, 24): 4, (2000, 40): 2}
 
 
 def random_rotation(random, dimension):
@@ -60,9 +61,9 @@ def cases(data):
             yield "shuffled rows", name, 0, random.permutation(x), random.permutation(y), None, score
         if name.endswith("-fr"):
             yield "same spectrum and trend", name, 0, look_alike(random, x), look_alike(random, x), None, None
-    for shape in SYNTHETIC_SHAPES:
+    for shape, seeds in SYNTHETIC_SHAPES.items():
         for kind in ("noise", "clusters", "skewed with a trend"):
-            for seed in range(4):
+            for seed in range(seeds):
                 random = np.random.default_rng([seed, len(kind), *shape])
                 sides = synthetic(random, kind, shape), synthetic(random, kind, shape)
                 yield f"unrelated: {kind}", str(shape), seed, *sides, None, None

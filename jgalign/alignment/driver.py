@@ -1,5 +1,6 @@
 """`align`: the stages of either preset in order, as one pure function or from a host loop."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,8 +9,9 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, PRNGKeyArray
 
-from jgalign.alignment import cloud, paper, refinement, search
+from jgalign.alignment import cloud, paper, patient, refinement, search
 from jgalign.alignment.config import Config, PaperConfig
+from jgalign.alignment.costly import ANALYSED_WORDS
 from jgalign.alignment.supervision import as_dictionary
 from jgalign.alignment.verdict import Status
 from jgalign.embedding import Embedding, as_embedding
@@ -110,22 +112,22 @@ def _run(
         state = search.add(state, search.adopt(mapping, problem), problem, config.check)
         state = _search(search_key, state, problem, config.check, progress)
         searched(state)
-        return _result(state, mapping, problem, config.check)
+        return _result(state, mapping, problem, config.check, jnp.array(False))
     problem, state = _begin(search_key, source, target, config, pairs)
     state = _search(search_key, state, problem, config, progress)
-    if progress:
-        progress("refinement", 0, 1)
-    mapping = refinement.refine(state, problem, config)
+    mapping = _refined(state, problem, config, progress)
     searched(state)
-    return _result(state, mapping, problem, config)
+    return _result(state, mapping, problem, config, patient.needed(state))
 
 
 @jax.jit
-def _result(state: search.State, mapping: Mapping, problem: search.Problem, config: Config) -> Result:
+def _result(
+    state: search.State, mapping: Mapping, problem: search.Problem, config: Config, refined_patiently: Array
+) -> Result:
     """The verdict tells of numbers that are not finite, and they go no further."""
     result: Result = jax.tree.map(
         lambda leaf: jnp.where(jnp.isfinite(leaf), leaf, jnp.zeros_like(leaf)),
-        Result(mapping, search.conclude(state, mapping, problem, config)),
+        Result(mapping, search.conclude(state, mapping, problem, config, refined_patiently)),
     )
     return result
 
@@ -137,7 +139,7 @@ def _begin(
     key: PRNGKeyArray, source: Embedding, target: Embedding, config: Config, pairs: Array | None
 ) -> tuple[search.Problem, search.State]:
     dictionary = None if pairs is None else as_dictionary(pairs, len(source.mean), len(target.mean))
-    words = max(config.start_words, config.search_words, config.refine_words)
+    words = max(config.start_words, ANALYSED_WORDS * config.search_words, patient.WORDS * config.refine_words)
     source_cloud, target_cloud = cloud.prepare(source, target, words)
     problem = search.Problem(source_cloud, target_cloud, dictionary)
     return problem, search.init(key, problem, config)
@@ -154,6 +156,19 @@ def _search(
         propose = search.propose_costly if search.costly(state) else search.propose
         state = search.add(state, propose(key, state, problem, config), problem, config)
     return state
+
+
+def _refined(state: search.State, problem: search.Problem, config: Config, progress: Progress | None) -> Mapping:
+    mapping: Mapping
+    if progress:
+        progress("refinement", 0, 1)
+        mapping = (patient.refine if patient.needed(state) else refinement.refine)(state, problem, config)
+        return mapping
+    mapping = refinement.refine(state, problem, config)
+    if len(state.rotations) > config.max_starts:
+        pick = functools.partial(jnp.where, patient.needed(state))
+        mapping = jax.tree.map(pick, patient.refine(state, problem, config), mapping)
+    return mapping
 
 
 def _epochs(

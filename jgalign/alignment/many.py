@@ -13,7 +13,7 @@ from jgalign.alignment.cloud import FRAME_WORDS, principal_axes
 from jgalign.alignment.config import Config
 from jgalign.alignment.driver import Progress, align_with_progress
 from jgalign.alignment.matching import match, weighted_pairs
-from jgalign.alignment.reweighting import Spectrum
+from jgalign.alignment.reweighting import Moments, Spectrum
 from jgalign.alignment.verdict import Status
 from jgalign.embedding import Embedding, as_embedding
 from jgalign.mapping import Mapping, SpaceMap, sphere_map
@@ -121,9 +121,7 @@ def joint_step(
 def _moments(left: Array, right: Array, source: Array, target: Array) -> tuple[Array, Array, Array]:
     """The means of xᵀx, xᵀy and yᵀy over the words that `left` and `right` match."""
     rows, columns, weights = weighted_pairs(match(left, right))
-    roots = jnp.sqrt(weights / weights.sum())[:, None]
-    x, y = source[rows] * roots, target[columns] * roots
-    return matmul(x.T, x), matmul(x.T, y), matmul(y.T, y)
+    return Moments.of(source[rows], target[columns], weights / weights.sum())[:3]
 
 
 def _carried(mapping: Mapping, member: Array, other: Array, placed: Array, points: Array) -> Array:

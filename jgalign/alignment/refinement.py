@@ -4,11 +4,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jgalign.alignment import search, verdict
+from jgalign.alignment import search
 from jgalign.alignment.cloud import comparable
 from jgalign.alignment.config import Config
 from jgalign.alignment.matching import Matching, match, weighted_pairs
-from jgalign.alignment.reweighting import Spectrum
+from jgalign.alignment.reweighting import Moments
+from jgalign.alignment.supervision import Dictionary
 from jgalign.mapping import Mapping, SpaceMap
 from jgalign.ops.neighbours import is_flat
 from jgalign.ops.normalise import unit
@@ -18,8 +19,6 @@ from jgalign.ops.products import matmul
 # A known pair weighs this many self-learned ones, up to a total that leaves the latter a say.
 KNOWN_WEIGHT = 3.0
 MAX_KNOWN_TOTAL = 20_000.0
-# After a costly start the map is rougher, and goes on improving for this many more rounds.
-PATIENT_ROUNDS = 18
 
 
 def reweight(
@@ -35,13 +34,7 @@ def reweight(
     >>> bool(jnp.allclose(x @ left, x[:, ::-1] @ right, atol=1e-4))
     True
     """
-    total = jnp.maximum(weights.sum(), jnp.finfo(weights.dtype).eps)
-    roots = jnp.sqrt(weights / total)[:, None]
-    source, target = source * roots, target * roots
-    first, second = (Spectrum.of(matmul(rows.T, rows), total) for rows in (source, target))
-    whitened = matmul(matmul(first.power(-0.5), matmul(source.T, target)), second.power(-0.5))
-    left, correlations, right = jnp.linalg.svd(whitened, full_matrices=False)
-    return first.matrix(left, correlations), second.matrix(right.T, correlations)
+    return Moments.of(source, target, weights).matrices()
 
 
 @jax.jit
@@ -57,9 +50,8 @@ def refine(state: search.State, problem: search.Problem, config: Config) -> Mapp
         left, right = rows[left], columns[right]
         if dictionary is None:
             return left, right, weights
-        known = dictionary.known * jnp.minimum(KNOWN_WEIGHT, MAX_KNOWN_TOTAL / dictionary.known.sum())
         left, right = jnp.concatenate([left, dictionary.source]), jnp.concatenate([right, dictionary.target])
-        return left, right, jnp.concatenate([weights, known.astype(weights.dtype)])
+        return left, right, jnp.concatenate([weights, known_weights(dictionary).astype(weights.dtype)])
 
     def fit(left: Array, right: Array, weights: Array) -> tuple[Array, Array]:
         x, y = source.normalised(left), target.normalised(right)
@@ -76,20 +68,29 @@ def refine(state: search.State, problem: search.Problem, config: Config) -> Mapp
         found = pairs(match(comparable(x), comparable(y)))
         return fit(*found), found
 
-    shared = len(rotation) if is_flat(min(sizes)) else min(sizes)
-    padding = (0, 0), (0, shared - len(rotation))
-    start = jnp.pad(matmul(source.frame.matrix, rotation), padding), jnp.pad(target.frame.matrix, padding)
-    # A search that has failed is not worth the extra rounds.
-    patient = (state.evidence.starts > config.max_starts) & verdict.judge(state.evidence).aligned
+    start = first_matrices(problem, rotation)
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(improve, 0, (start, ()))[1])
-    matrices, found = jax.lax.fori_loop(0, config.refine_rounds + patient * PATIENT_ROUNDS, improve, (start, blank))
+    matrices, found = jax.lax.fori_loop(0, config.refine_rounds, improve, (start, blank))
     if not config.orthogonal:
         return Mapping(source.frame._replace(matrix=matrices[0]), target.frame._replace(matrix=matrices[1]))
     left, right, weights = found
-    return _pure_rotation(source.embedding.mean[left], target.embedding.mean[right], weights)
+    return pure_rotation(source.embedding.mean[left], target.embedding.mean[right], weights)
 
 
-def _pure_rotation(source: Array, target: Array, weights: Array) -> Mapping:
+def first_matrices(problem: search.Problem, rotation: Float[Array, "k k"]) -> tuple[Array, Array]:
+    """A start's rotation, as matrices that take each side's normalised words into the final dimension."""
+    source, target, _ = problem
+    size = min(source.embedding.mean.shape[1], target.embedding.mean.shape[1])
+    padding = (0, 0), (0, 0 if is_flat(size) else size - len(rotation))
+    return jnp.pad(matmul(source.frame.matrix, rotation), padding), jnp.pad(target.frame.matrix, padding)
+
+
+def known_weights(dictionary: Dictionary) -> Float[Array, " p"]:
+    """What each known pair weighs, beside self-learned ones of a half."""
+    return dictionary.known * jnp.minimum(KNOWN_WEIGHT, MAX_KNOWN_TOTAL / dictionary.known.sum())
+
+
+def pure_rotation(source: Array, target: Array, weights: Array) -> Mapping:
     """Procrustes on raw pairs. The side with fewer dimensions is padded with zeros."""
     size = max(source.shape[1], target.shape[1])
     source_pad, target_pad = (jnp.eye(side.shape[1], size, dtype=side.dtype) for side in (source, target))

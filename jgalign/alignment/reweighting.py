@@ -37,3 +37,26 @@ class Spectrum(NamedTuple):
         dewhitening = matmul(matmul(turn.T, self.power(DEWHITENING / 2)), turn)
         # The last factor keeps rows at about their length.
         return matmul(weighted, dewhitening) * jnp.sqrt(self.squares.sum() / jnp.sum(self.squares**DEWHITENING))
+
+
+class Moments(NamedTuple):
+    """Sums of xᵀx, xᵀy and yᵀy over weighted pairs, and of their weights."""
+
+    source: Float[Array, "d d"]
+    cross: Float[Array, "d e"]
+    target: Float[Array, "e e"]
+    weight: Float[Array, ""]
+
+    @staticmethod
+    def of(source: Float[Array, "n d"], target: Float[Array, "n e"], weights: Float[Array, " n"]) -> "Moments":
+        """From paired rows."""
+        x, y = (rows * jnp.sqrt(weights)[:, None] for rows in (source, target))
+        return Moments(matmul(x.T, x), matmul(x.T, y), matmul(y.T, y), weights.sum())
+
+    def matrices(self) -> tuple[Float[Array, "d k"], Float[Array, "e k"]]:
+        """What takes each side into the shared space; see `refinement.reweight`."""
+        total = jnp.maximum(self.weight, jnp.finfo(self.weight.dtype).eps)
+        first, second = (Spectrum.of(moments / total, total) for moments in (self.source, self.target))
+        whitened = matmul(matmul(first.power(-0.5), self.cross / total), second.power(-0.5))
+        left, correlations, right = jnp.linalg.svd(whitened, full_matrices=False)
+        return first.matrix(left, correlations), second.matrix(right.T, correlations)

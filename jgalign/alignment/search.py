@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jgalign.alignment import supervision, verdict
 from jgalign.alignment.cloud import FILE, Cloud, comparable
 from jgalign.alignment.config import Config
-from jgalign.alignment.consensus import consensus_start
+from jgalign.alignment.costly import costly_start
 from jgalign.alignment.matching import closest
 from jgalign.alignment.self_learning import RECORDED_ROUNDS, self_learn
 from jgalign.alignment.starts import Recipe, coarse_start, recipes
@@ -21,9 +21,7 @@ from jgalign.ops.products import matmul
 
 # Two maps are compared by their translations of this many words.
 PROBE_WORDS = 1000
-# So many costly starts are bred from the best cheap ones, and the rest from clusters.
-BRED_STARTS = 3
-# An easy pair is settled within the first starts. A hard one's starts are rougher, and learn for longer.
+# An easy pair is settled within the first starts. A hard one's cheap starts are rougher, and learn for longer.
 QUICK_STARTS, QUICK_ROUNDS, PATIENT_ROUNDS = 4, 5, 14
 
 
@@ -137,16 +135,11 @@ def propose(key: PRNGKeyArray, state: State, problem: Problem, config: Config) -
 def propose_costly(key: PRNGKeyArray, state: State, problem: Problem, config: Config) -> Start:
     """A start for when the cheap ones disagree."""
     source, target, dictionary = problem
-    evidence, cheap = state.evidence, slice(config.max_starts)
-    place = evidence.starts - config.max_starts
-    # No two share a parent, so they can still confirm each other.
-    ranking = jnp.argsort(jnp.where(state.orders[cheap] == FILE, -evidence.contrasts[cheap], jnp.inf))
-    parent, clustered = state.rotations[ranking[place]], place >= min(BRED_STARTS, config.max_starts)
-    anchors = jnp.zeros_like(parent) if dictionary is None else supervision.anchors(source, target, dictionary)
-    key = jax.random.fold_in(key, config.max_starts + evidence.starts)
-    return Start(
-        consensus_start(key, source, target, parent, clustered, anchors, config), jnp.array(FILE, jnp.int32), anchors
-    )
+    anchors = jnp.zeros_like(state.rotations[0])
+    if dictionary is not None:
+        anchors = supervision.anchors(source, target, dictionary)
+    key = jax.random.fold_in(key, config.max_starts + state.evidence.starts)
+    return Start(costly_start(key, source, target, anchors, config), jnp.array(FILE, jnp.int32), anchors)
 
 
 @jax.jit
@@ -164,7 +157,7 @@ def add(state: State, start: Start, problem: Problem, config: Config) -> State:
     """Self-learn from `start`, and record the result with its agreement with every earlier one."""
     x, y = (cloud.points(cloud.head(start.order, config.search_words)) for cloud in problem[:2])
     evidence, index = state.evidence, state.evidence.starts
-    rounds = jnp.where(index < QUICK_STARTS, QUICK_ROUNDS, PATIENT_ROUNDS)
+    rounds = jnp.where((index < QUICK_STARTS) | costly(state), QUICK_ROUNDS, PATIENT_ROUNDS)
     rotation, contrast, curve = self_learn(x, y, start.matrix, start.anchors, rounds)
     rotations = state.rotations.at[index].set(rotation)
 
@@ -192,7 +185,9 @@ def best(state: State) -> tuple[Float[Array, "k k"], Int[Array, ""]]:
 
 
 @jax.jit
-def conclude(state: State, mapping: Mapping, problem: Problem, config: Config) -> verdict.Status:
+def conclude(
+    state: State, mapping: Mapping, problem: Problem, config: Config, patient: Bool[Array, ""] | bool = False
+) -> verdict.Status:
     """The verdict on `mapping`: the search's, provided that the mapping translates as the best start does."""
     source, target, _ = problem
     rotation, order = best(state)
@@ -201,7 +196,7 @@ def conclude(state: State, mapping: Mapping, problem: Problem, config: Config) -
     x, y = mapping.map_source(source.embedding.mean[rows]), mapping.map_target(target.embedding.mean[columns])
     kept = _shares(closest(comparable(x), comparable(y)).indices[:, 0], expected, source.points(rows))
     finite = state.evidence.finite & jnp.isfinite(x).all() & jnp.isfinite(y).all()
-    return verdict.judge(state.evidence._replace(finite=finite), kept)
+    return verdict.judge(state.evidence._replace(finite=finite), kept, patient)
 
 
 def _shares(translations: Array, reference: Array, queries: Array) -> Array:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jgalign.settings import Scalar
+
 ALIGNED, UNCERTAIN, FAILED, NOT_FINITE = range(4)
 MIN_AGREEMENT = 0.3
 MIN_CONTRAST = 1.5
@@ -18,6 +20,8 @@ FAR_AHEAD = 0.35
 CONCLUSIVE_AGREEMENT, CONCLUSIVE_PRODUCT = 0.45, 2.3
 # The final map may differ from the best start in detail, but a map that shares less is another map.
 MIN_KEPT = 0.25
+# The patient refinement leads further from its start, most of all where points have no exact partner.
+PATIENT_MIN_KEPT = 0.1
 # Chance translates one held-out pair in thousands.
 MIN_HELD_OUT_SHARE = 0.04
 MIN_HELD_OUT_PAIRS = 30
@@ -117,8 +121,11 @@ def best_start(evidence: Evidence) -> Int[Array, ""]:
     return jnp.argmax(jnp.where(confirmed | ~confirmed.any(), evidence.contrasts, -jnp.inf))
 
 
-def judge(evidence: Evidence, kept: Float[Array, ""] | float = 1.0) -> Status:
-    """The verdict on a mapping that has the share `kept` of the best start's translations."""
+def judge(evidence: Evidence, kept: Scalar = 1.0, patient: Bool[Array, ""] | bool = False) -> Status:
+    """The verdict on a mapping that has the share `kept` of the best start's translations.
+
+    `patient` tells that the patient refinement made it from that start.
+    """
     best, dtype = best_start(evidence), evidence.contrasts.dtype
     contrast, agreement = evidence.contrasts[best], evidence.agreements[best].max()
     late = best >= evidence.cheap_starts
@@ -131,7 +138,8 @@ def judge(evidence: Evidence, kept: Float[Array, ""] | float = 1.0) -> Status:
     settled = conclusive | (evidence.starts >= evidence.cheap_starts)
     found = supervised | (confirmed & distinct & settled & (rivalry <= jnp.where(late, LATE_MAX_RIVALRY, MAX_RIVALRY)))
     code = jnp.where(distinct & (confirmed | (rivalry <= FAR_AHEAD)), UNCERTAIN, FAILED)
-    code = jnp.where(found, jnp.where(kept >= MIN_KEPT, ALIGNED, FAILED), code)
+    same = kept >= jnp.where(patient, PATIENT_MIN_KEPT, MIN_KEPT)
+    code = jnp.where(found, jnp.where(same, ALIGNED, FAILED), code)
     code = jnp.where(evidence.finite, code, NOT_FINITE).astype(jnp.int32)
     held_out = (evidence.held_out_right / jnp.maximum(evidence.held_out_tried, 1)).astype(dtype)
     return Status(code, evidence.starts, contrast, agreement, rivalry, jnp.asarray(kept, dtype), held_out)

@@ -1,39 +1,95 @@
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 import jgalign
-from jgalign.alignment import cloud
-from jgalign.alignment.clusters import graduated_assignment
-from jgalign.alignment.consensus import consensus_start
-from tests.planted import normal, rotation, unit
+from jgalign.alignment import driver, patient, search, supervision, verdict
+from jgalign.alignment.components import Graph, describe, graduated_assignment, skewed_components
+from jgalign.alignment.matching import TEMPERATURE, soft_match
+from jgalign.alignment.regions import grow
+from tests.planted import copy_of, normal, recovered, rotation, unit
 
 KEY = jax.random.key(0)
-# Clouds of this many words count as large.
-CONFIG = jgalign.Config(start_words=300, max_starts=2, costly_starts=3)
-start = jax.jit(consensus_start)
+# Clouds of this many words count as large, and their cheap starts are crippled.
+CONFIG = jgalign.Config(start_words=300, max_starts=2, costly_starts=3, rate=0.0, epsilon=100.0)
 
 
-def test_graduated_assignment_finds_a_planted_order():
-    x, order = unit(normal(0, 12, 6)), np.random.default_rng(0).permutation(12)
-    plan = graduated_assignment(KEY, x[order] @ x[order].T, x @ x.T)
-    assert plan.argmax(axis=1).tolist() == order.tolist()
+def topics(seed, count=600, dimension=24):
+    """Rows that mix a few of many topics, some of them rare."""
+    random = np.random.default_rng(seed)
+    amounts = random.gamma(np.geomspace(0.05, 0.5, dimension), size=(count, dimension))
+    return (amounts @ (np.eye(dimension) + 0.15 * random.normal(size=(dimension, dimension)))).astype("f4")
 
 
-@pytest.mark.parametrize("from_clusters", [False, True])
-def test_a_rough_parent_or_none_grows_into_the_planted_map(from_clusters):
-    x = np.exp(normal(2, 300, 16) / 2) * np.linspace(2, 0.5, 16, dtype="f4")
-    source, target = cloud.prepare(
-        jgalign.Embedding(x), jgalign.Embedding(x @ rotation(0, 16) + normal(1, 300, 16) / 20), 300
+def test_skewed_components_unmix_independent_sources_with_their_signs():
+    sources = np.random.default_rng(0).exponential(size=(3000, 5)).astype("f4") - 1
+    found = skewed_components(KEY, sources @ rotation(0, 5), jnp.ones(3000))
+    assert np.corrcoef(sources.T, found.T)[:5, 5:].max(axis=1).min() > 0.99
+
+
+def test_graduated_assignment_finds_a_planted_order_from_relations_alone():
+    scores, order = topics(0), np.random.default_rng(0).permutation(24)
+    scores = (scores - scores.mean(0)) / scores.std(0)
+    first, second = (
+        Graph(describe(scores[:, rows], normal(1, 24, 9)[rows], np.full(600, 1 / 600)).relations, jnp.zeros((24, 1)))
+        for rows in (order, np.arange(24))
     )
-    x, y = (np.asarray(side.points(jnp.arange(300))) for side in (source, target))
-    parent = x[:5].T @ y[:5] * (not from_clusters)
-    assert np.mean((x @ parent @ y.T).argmax(1) == np.arange(300)) < 0.2
-    matrix = start(KEY, source, target, parent, jnp.array(from_clusters), 0 * parent, CONFIG)
-    assert np.mean((x @ matrix @ y.T).argmax(1) == np.arange(300)) > 0.95
+    assert graduated_assignment(first, second).argmax(axis=1).tolist() == order.tolist()
 
 
-def test_costly_starts_follow_failed_cheap_ones_and_confirm_nothing_unrelated():
-    status = jgalign.align(KEY, normal(1, 300, 16), normal(2, 300, 16), CONFIG).status
-    assert (status.starts, status.verdict) == (5, "failed")
+@pytest.mark.parametrize("seed", range(3))
+def test_a_soft_matching_equals_the_dense_plan(seed):
+    x, y, kept = unit(normal(seed, 30, 12)), unit(normal(seed + 9, 21, 12)), normal(seed, 30) > 0
+    cosines = x.astype(float) @ y.T
+    by_row, by_column = np.sort(cosines, axis=1)[:, -10:], np.sort(cosines, axis=0)[-10:]
+    csls = 2 * cosines - by_row.mean(axis=1, keepdims=True) - by_column.mean(axis=0)
+    there, back = np.where(cosines >= by_row[:, :1], csls, -np.inf), np.where(cosines >= by_column[0], csls, -np.inf)
+    best = np.r_[there.max(axis=1), back.max(axis=0)]
+    trust = np.maximum(best - np.quantile(best, 0.25), 0) ** 2 + 1e-6
+    trust /= 2 * trust.mean()
+    plan = trust[:30, None] * softmax(there / TEMPERATURE, axis=1) + trust[30:] * softmax(back / TEMPERATURE, axis=0)
+    plan *= kept[:, None]
+    matching = soft_match(x, y, 0.25, 2).only(jnp.array(kept))
+    np.testing.assert_allclose(matching.times(jnp.eye(21)), plan, atol=1e-4)
+    np.testing.assert_allclose(np.concatenate(matching.masses()), np.r_[plan.sum(axis=1), plan.sum(axis=0)], atol=1e-4)
+
+
+def test_a_map_from_a_few_pairs_grows_into_the_planted_one():
+    x = unit(topics(1) - topics(1).mean(0))
+    y, truth = copy_of(x)
+    first = x[:8].T @ y[truth[:8]]
+    assert np.mean((x @ first @ y.T).argmax(1) == truth) < 0.2
+    left, _, right = np.linalg.svd(grow(KEY, jnp.array(x), jnp.array(y), first, 0 * first, 40))
+    assert np.mean((x @ left @ right @ y.T).argmax(1) == truth) > 0.95
+
+
+def test_costly_starts_align_shuffled_rows_where_cheap_ones_disagree():
+    x = topics(5)
+    y, truth = copy_of(x)
+    mapping, status = jgalign.align(KEY, x, y, CONFIG)
+    assert status.starts > CONFIG.max_starts
+    assert status.aligned
+    assert recovered(mapping, x, y, truth) > 0.95
+
+
+@pytest.mark.parametrize("target", [topics(4), normal(4, 600, 24), np.ones((600, 24), "f4")])
+def test_costly_starts_confirm_nothing_unrelated(target):
+    status = jgalign.align(KEY, topics(3), target, CONFIG).status
+    assert status.starts == 5
+    assert status.code in (verdict.UNCERTAIN, verdict.FAILED)
+
+
+def test_the_patient_refinement_takes_a_dictionary_and_gives_a_pure_rotation():
+    x, config = topics(2), dataclasses.replace(CONFIG, orthogonal=True)
+    y, truth = copy_of(x)
+    pairs = np.c_[np.arange(600), truth]
+    problem, state = driver._begin(KEY, *driver._checked(x, y, config, pairs))
+    anchors = supervision.anchors(*problem)
+    state = search.add(state, search.Start(anchors, jnp.array(0), anchors), problem, config)
+    state = state._replace(evidence=state.evidence._replace(cheap_starts=jnp.array(0)))
+    mapping = patient.refine(state, problem, config)
+    np.testing.assert_allclose(mapping.source.matrix, rotation(1, 24), atol=0.05)

@@ -1,0 +1,127 @@
+"""A first guess that needs no order of rows: independent components, matched by how they relate to each other.
+
+The skewed axes of an embedding stand for things such as sport, names or the past tense, and many of them recur
+in other spaces (Yamagiwa, Oyama and Shimodaira 2023). Unlike principal axes, they have a sign.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jgalign.alignment.cloud import whitened_axes
+from jgalign.ops.normalise import lengths, standardised, unit
+from jgalign.ops.orthogonal import nearest_orthogonal
+from jgalign.ops.products import matmul
+
+ANALYSES, ANALYSIS_STEPS, SLACK = 10, 25, 0.01
+# Each side is cut short at random, to no less than this share, so that starts do not repeat each other's mistakes.
+MIN_SHARE = 0.5
+# A plan stays soft, so that a doubtful match counts for little. These are for 100 components.
+TEMPERATURES = np.geomspace(0.06, 0.04, 30)
+SCALINGS = 4
+TRAIT_WEIGHT = 0.04
+CENTRING = 0.5
+
+
+class Graph(NamedTuple):
+    """Components, described in ways that no rotation of the space changes.
+
+    Attributes:
+        relations: Several measures of how each two go together, standardised.
+        traits: Several measures of each one, standardised.
+    """
+
+    relations: Float[Array, "measures k k"]
+    traits: Float[Array, "k traits"]
+
+
+def component_start(
+    key: PRNGKeyArray, source: Float[Array, "n d"], target: Float[Array, "m d"], count: int
+) -> Float[Array, "d d"]:
+    """Roughly the mean of xᵀy over translations, from many analyses into `count` components.
+
+    Their wrong matches differ, and average out.
+    """
+
+    def analyses(key: PRNGKeyArray, points: Array) -> tuple[Array, Graph]:
+        words_key, first_key = jax.random.split(key)
+        words = len(points) * jax.random.uniform(words_key, minval=MIN_SHARE)
+        weights = (jnp.arange(len(points)) < words).astype(points.dtype)
+        weights /= weights.sum()
+        points = points - matmul(weights, points)
+        white = matmul(points, whitened_axes(points * jnp.sqrt(weights)[:, None], count, 1.0))
+        white *= count**0.5 / lengths((white * jnp.sqrt(weights)[:, None]).ravel())
+
+        def analyse(key: PRNGKeyArray) -> tuple[Array, Graph]:
+            scores = skewed_components(key, white, weights)
+            directions = matmul(scores.T * weights, points)
+            return directions, describe(scores, directions, weights)
+
+        return jax.lax.map(analyse, jax.random.split(first_key, ANALYSES))
+
+    (x, first), (y, second) = map(analyses, jax.random.split(key), (source, target))
+    plans = jax.vmap(graduated_assignment)(first, second)
+    return matmul(x.mT, matmul(plans, y)).mean(0)
+
+
+def skewed_components(
+    key: PRNGKeyArray, white: Float[Array, "n k"], weights: Float[Array, " n"]
+) -> Float[Array, "n k"]:
+    """Whitened points, turned so that their coordinates have the largest third moments (FastICA, Hyvärinen 1999)."""
+    weighted = white.T * weights
+
+    def step(_: Array, turn: Array) -> Array:
+        return nearest_orthogonal(matmul(weighted, matmul(white, turn) ** 2), slack=SLACK)
+
+    first = jax.random.normal(key, (white.shape[1],) * 2, white.dtype)
+    return matmul(white, jax.lax.fori_loop(0, ANALYSIS_STEPS, step, first))
+
+
+def describe(scores: Float[Array, "n k"], directions: Float[Array, "k d"], weights: Float[Array, " n"]) -> Graph:
+    count = len(directions)
+    apart = 1 - jnp.eye(count, dtype=scores.dtype)
+
+    def correlations(values: Array) -> Array:
+        rows = unit((values - matmul(weights, values)).T * jnp.sqrt(weights))
+        return matmul(rows, rows.T)
+
+    def relation(matrix: Array) -> Array:
+        matrix = (matrix - jnp.sum(matrix * apart) / apart.sum()) * apart
+        matrix = (matrix - CENTRING * (matrix.mean(0) + matrix.mean(1)[:, None])) * apart
+        return matrix * count / lengths(matrix.ravel())
+
+    high, skews = jax.nn.relu(scores - 1), matmul((scores**2).T * weights, scores)
+    relations = [
+        matmul(unit(directions), unit(directions).T),
+        skews + skews.T,
+        correlations(high),
+        correlations(jnp.minimum(jnp.abs(scores), 3)),
+    ]
+    ranks = jnp.log(jnp.arange(len(scores), dtype=scores.dtype) + 50)
+    traits = [
+        jnp.log(jnp.abs(jnp.diag(skews)) + 0.05),
+        jnp.log(matmul(weights, scores**4) + 0.05),
+        jnp.log(lengths(directions)[:, 0]),
+        matmul(ranks * weights, high) / (matmul(weights, high) + 1e-9),
+    ]
+    return Graph(jax.vmap(relation)(jnp.stack(relations)), standardised(jnp.column_stack(traits)))
+
+
+def graduated_assignment(first: Graph, second: Graph) -> Float[Array, "k k"]:
+    """A plan P that makes P second Pᵀ like `first`, by cooling (Gold and Rangarajan 1996)."""
+    count, dtype = len(first.traits), first.traits.dtype
+    unlike = TRAIT_WEIGHT * jnp.mean((first.traits[:, None] - second.traits) ** 2, axis=-1)
+
+    def cool(plan: Array, temperature: Array) -> tuple[Array, None]:
+        fit = matmul(matmul(first.relations, plan), second.relations).mean(0) / count
+        plan = jax.nn.softmax((fit - unlike) / temperature) + 1e-12
+        for _ in range(SCALINGS):
+            plan /= plan.sum(axis=0)
+            plan /= plan.sum(axis=1, keepdims=True)
+        return plan, None
+
+    temperatures = jnp.asarray(TEMPERATURES * (100 / count) ** 0.5, dtype)
+    return jax.lax.scan(cool, jnp.full((count, count), 1 / count, dtype), temperatures)[0]
