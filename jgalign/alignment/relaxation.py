@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from jgalign.ops.normalise import lengths
 from jgalign.ops.orthogonal import nearest_orthogonal
 from jgalign.ops.products import matmul
 from jgalign.ops.transport import sinkhorn
@@ -44,7 +45,7 @@ def relaxation_start(
     left, left_values, left_axes = _thin_svd(source)
     right, right_values, right_axes = _thin_svd(target)
     # Kx = left diag(a) leftᵀ and Ky = right diag(b) rightᵀ, of equal norm.
-    a, b = left_values, right_values * (jnp.linalg.norm(left_values) / jnp.linalg.norm(right_values))
+    a, b = left_values, right_values * (jnp.linalg.norm(left_values) / lengths(right_values))
 
     def step(t: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         plan_right, plan_left, potential = state
