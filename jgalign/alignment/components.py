@@ -23,6 +23,7 @@ MIN_SHARE = 0.5
 TEMPERATURES = np.geomspace(0.06, 0.04, 30)
 SCALINGS = 4
 TRAIT_WEIGHT = 0.04
+# Some components go with all others. This share of that is taken out of their relations.
 CENTRING = 0.5
 
 
@@ -70,7 +71,7 @@ def component_start(
 def skewed_components(
     key: PRNGKeyArray, white: Float[Array, "n k"], weights: Float[Array, " n"]
 ) -> Float[Array, "n k"]:
-    """Whitened points, turned so that their coordinates have the largest third moments (FastICA, Hyvärinen 1999)."""
+    """Whitened points, turned so that their coordinates have the largest third moments, by FastICA."""
     weighted = white.T * weights
 
     def step(_: Array, turn: Array) -> Array:
@@ -81,6 +82,7 @@ def skewed_components(
 
 
 def describe(scores: Float[Array, "n k"], directions: Float[Array, "k d"], weights: Float[Array, " n"]) -> Graph:
+    """From each word's `scores` of unit variance, the components' `directions` and the words' `weights` of sum 1."""
     count = len(directions)
     apart = 1 - jnp.eye(count, dtype=scores.dtype)
 
@@ -101,6 +103,7 @@ def describe(scores: Float[Array, "n k"], directions: Float[Array, "k d"], weigh
         correlations(jnp.minimum(jnp.abs(scores), 3)),
     ]
     ranks = jnp.log(jnp.arange(len(scores), dtype=scores.dtype) + 50)
+    # Skewness, kurtosis, share of the variance, and how rare the words are that score high.
     traits = [
         jnp.log(jnp.abs(jnp.diag(skews)) + 0.05),
         jnp.log(matmul(weights, scores**4) + 0.05),

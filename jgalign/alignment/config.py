@@ -17,9 +17,9 @@ class Config:
         max_starts: The search makes up to this many cheap starts.
         costly_starts: If those fail, and both sides have `start_words` words, up to this many costly ones follow.
         start_words: Words a side in a start.
-        search_words: Words a side in the self-learning that follows a start.
-        refine_words: Words a side in the final refinement.
-        refine_rounds: Rounds of the final refinement.
+        search_words: Words a side in the self-learning that follows a start. A costly start sees twice as many.
+        refine_words: Words a side in the final refinement; twice as many after a costly start.
+        refine_rounds: Rounds of the final refinement; ten times as many after a costly start.
         rate: The step size of a start's Wasserstein Procrustes steps.
         epsilon: The entropy weight of a start's transport plans.
         dispersion_weight: How much a start trusts that words of like dispersion match; 0 for not at all.

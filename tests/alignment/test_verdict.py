@@ -49,3 +49,8 @@ def test_weak_evidence_is_not_accepted_before_the_budget_is_spent():
 
 def test_a_mapping_that_lost_what_the_search_found_fails():
     assert judge(evidence([5.0, 5.0], 0.9), kept=0.02).verdict == "failed"
+
+
+@pytest.mark.parametrize(("kept", "patient", "aligned"), [(0.2, False, False), (0.2, True, True), (0.05, True, False)])
+def test_only_the_patient_refinement_may_lead_far_from_its_start(kept, patient, aligned):
+    assert judge(evidence([5.0, 5.0], 0.9), kept, patient).aligned == aligned
