@@ -105,7 +105,7 @@ def describe(scores: Float[Array, "n k"], directions: Float[Array, "k d"], weigh
     ranks = jnp.log(jnp.arange(len(scores), dtype=scores.dtype) + 50)
     # Skewness, kurtosis, share of the variance, and how rare the words are that score high.
     traits = [
-        jnp.log(jnp.abs(jnp.diag(skews)) + 0.05),
+        jnp.log(jnp.abs(matmul(weights, scores**3)) + 0.05),
         jnp.log(matmul(weights, scores**4) + 0.05),
         jnp.log(lengths(directions)[:, 0]),
         matmul(ranks * weights, high) / (matmul(weights, high) + 1e-9),

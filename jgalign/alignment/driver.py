@@ -1,6 +1,5 @@
 """`align`: the stages of either preset in order, as one pure function or from a host loop."""
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from jgalign.alignment.supervision import as_dictionary
 from jgalign.alignment.verdict import Status
 from jgalign.embedding import Embedding, as_embedding
 from jgalign.mapping import Mapping
+from jgalign.ops.control import when
 from jgalign.settings import check_static
 
 # Called with a stage's name, how much of it is done and the most there can be.
@@ -71,6 +71,11 @@ def align_with_progress(
     `searched` is called with the state in which the search ends.
     """
     return _run(key, *_checked(source, target, config, dictionary), progress, searched)
+
+
+def most_words(config: Config) -> int:
+    """The most words a side that any stage works on."""
+    return max(config.start_words, ANALYSED_WORDS * config.search_words, patient.WORDS * config.refine_words)
 
 
 def _checked(
@@ -139,8 +144,7 @@ def _begin(
     key: PRNGKeyArray, source: Embedding, target: Embedding, config: Config, pairs: Array | None
 ) -> tuple[search.Problem, search.State]:
     dictionary = None if pairs is None else as_dictionary(pairs, len(source.mean), len(target.mean))
-    words = max(config.start_words, ANALYSED_WORDS * config.search_words, patient.WORDS * config.refine_words)
-    source_cloud, target_cloud = cloud.prepare(source, target, words)
+    source_cloud, target_cloud = cloud.prepare(source, target, most_words(config))
     problem = search.Problem(source_cloud, target_cloud, dictionary)
     return problem, search.init(key, problem, config)
 
@@ -166,8 +170,7 @@ def _refined(state: search.State, problem: search.Problem, config: Config, progr
         return mapping
     mapping = refinement.refine(state, problem, config)
     if len(state.rotations) > config.max_starts:
-        pick = functools.partial(jnp.where, patient.needed(state))
-        mapping = jax.tree.map(pick, patient.refine(state, problem, config), mapping)
+        mapping = when(patient.needed(state), lambda state: patient.refine(state, problem, config), state, mapping)
     return mapping
 
 

@@ -37,7 +37,7 @@ def needed(state: search.State) -> Bool[Array, ""]:
 
 @jax.jit
 def refine(state: search.State, problem: search.Problem, config: Config) -> Mapping:
-    """In place of `refinement.refine`, where it is `needed`. Elsewhere it makes no round, and is of no use."""
+    """In place of `refinement.refine`, where it is `needed`."""
     source, target, dictionary = problem
     rotation, order = search.best(state)
     rows, columns = (side.head(order, WORDS * config.refine_words) for side in (source, target))
@@ -69,7 +69,7 @@ def refine(state: search.State, problem: search.Problem, config: Config) -> Mapp
     matrices = first_matrices(problem, rotation)
     mapped = matmul(x, matrices[0])
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(lambda: soft_match(mapped, matmul(y, matrices[1]), 0.0, 0.0)))
-    rounds = needed(state) * ROUNDS * config.refine_rounds
+    rounds = ROUNDS * config.refine_rounds
     matrices, _, matching = jax.lax.fori_loop(0, rounds, improve, _Round(matrices, mapped, blank))
     if not config.orthogonal:
         return Mapping(source.frame._replace(matrix=matrices[0]), target.frame._replace(matrix=matrices[1]))

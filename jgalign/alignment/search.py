@@ -22,7 +22,7 @@ from jgalign.ops.products import matmul
 # Two maps are compared by their translations of this many words.
 PROBE_WORDS = 1000
 # An easy pair is settled within the first starts. A hard one's cheap starts are rougher, and learn for longer.
-QUICK_STARTS, QUICK_ROUNDS, PATIENT_ROUNDS = 4, 5, 14
+QUICK_STARTS, QUICK_ROUNDS, SLOW_ROUNDS = 4, 5, 14
 
 
 class Problem(NamedTuple):
@@ -157,7 +157,7 @@ def add(state: State, start: Start, problem: Problem, config: Config) -> State:
     """Self-learn from `start`, and record the result with its agreement with every earlier one."""
     x, y = (cloud.points(cloud.head(start.order, config.search_words)) for cloud in problem[:2])
     evidence, index = state.evidence, state.evidence.starts
-    rounds = jnp.where((index < QUICK_STARTS) | costly(state), QUICK_ROUNDS, PATIENT_ROUNDS)
+    rounds = jnp.where((index < QUICK_STARTS) | costly(state), QUICK_ROUNDS, SLOW_ROUNDS)
     rotation, contrast, curve = self_learn(x, y, start.matrix, start.anchors, rounds)
     rotations = state.rotations.at[index].set(rotation)
 

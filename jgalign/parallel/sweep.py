@@ -8,7 +8,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from jgalign.alignment import paper
 from jgalign.alignment.config import Config, PaperConfig
-from jgalign.alignment.driver import Result, align
+from jgalign.alignment.driver import Result, align, most_words
 from jgalign.embedding import Embedding, as_embedding
 from jgalign.ops.neighbours import BLOCK_SCORES, MIN_BLOCK_ROWS
 from jgalign.parallel.mesh import AXIS, SPLIT, WHOLE, on_each, padded
@@ -67,7 +67,7 @@ def run_bytes(source: Embedding, target: Embedding, config: Config | PaperConfig
         whole = source.factor is not None or target.factor is not None
         numbers = PLANS * side**2 + COPIES * side * dimension ** (1 + whole)
         return source.mean.dtype.itemsize * numbers + run_bytes(source, target, config.check)
-    start, refined = min(words, config.start_words), min(words, max(config.search_words, config.refine_words))
+    start, refined = min(words, config.start_words), min(words, most_words(config))
     scores = min(refined**2, max(BLOCK_SCORES, MIN_BLOCK_ROWS * refined))
     return source.mean.dtype.itemsize * (PLANS * start**2 + BLOCKS * scores + COPIES * refined * dimension)
 
