@@ -54,7 +54,7 @@ def cases(data):
 
         random = np.random.default_rng(list(name.encode()))
         yield "whole dictionary", name, 0, x, y, known, score
-        for seed in range(1 if name.endswith("-ru") else SEEDS):
+        for seed in range(SEEDS):
             yield "no dictionary", name, seed, x, y, None, score
         yield "25 pairs", name, 0, x, y, random.permutation(known[:1000])[:25], score
         if not name.endswith("-ru"):

@@ -13,7 +13,7 @@ from jgalign.alignment.cloud import FRAME_WORDS, principal_axes
 from jgalign.alignment.config import Config
 from jgalign.alignment.driver import Progress, align_with_progress
 from jgalign.alignment.matching import match, weighted_pairs
-from jgalign.alignment.reweighting import Moments, Spectrum
+from jgalign.alignment.reweighting import Moments, Spectrum, Weighting
 from jgalign.alignment.verdict import Status
 from jgalign.embedding import Embedding, as_embedding
 from jgalign.mapping import Mapping, SpaceMap, sphere_map
@@ -112,7 +112,7 @@ def joint_step(
     edges = list(itertools.accumulate(len(whitener) for whitener in whiteners))[:-1]
     turns = [jnp.linalg.svd(part, full_matrices=False) for part in jnp.split(vectors[:, ::-1][:, :size], edges)]
     return [
-        spectrum.matrix(matmul(left, right), correlations)
+        spectrum.matrix(matmul(left, right), correlations, Weighting())
         for spectrum, (left, _, right) in zip(spectra, turns, strict=True)
     ]
 

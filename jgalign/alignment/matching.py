@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
 from jgalign.ops.neighbours import CSLS_NEIGHBOURS, Neighbours, is_flat, top_products
 from jgalign.settings import Scalar
@@ -52,11 +52,11 @@ class SoftMatching(NamedTuple):
         total = jax.lax.scan(gather, total, (self.forward.T, self.forward_weights.T))[0]
         return jax.lax.scan(scatter, total, (self.backward.T, self.backward_weights.T))[0]
 
-    def only(self, kept: Bool[Array, " n"]) -> "SoftMatching":
-        """The plan with all other rows set to zero."""
+    def scaled(self, rows: Float[Array, " n"], columns: Float[Array, " m"]) -> "SoftMatching":
+        """The plan with each row and each column multiplied by a factor."""
         return self._replace(
-            forward_weights=self.forward_weights * kept[:, None],
-            backward_weights=self.backward_weights * kept[self.backward],
+            forward_weights=self.forward_weights * rows[:, None] * columns[self.forward],
+            backward_weights=self.backward_weights * rows[self.backward] * columns[:, None],
         )
 
     def masses(self) -> tuple[Float[Array, " n"], Float[Array, " m"]]:

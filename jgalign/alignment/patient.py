@@ -10,9 +10,9 @@ from jgalign.alignment import search, verdict
 from jgalign.alignment.config import Config
 from jgalign.alignment.matching import SoftMatching, soft_match
 from jgalign.alignment.refinement import first_matrices, known_weights, pure_rotation
-from jgalign.alignment.reweighting import Moments
+from jgalign.alignment.reweighting import Moments, Weighting
 from jgalign.mapping import Mapping
-from jgalign.ops.normalise import lengths, unit
+from jgalign.ops.normalise import lengths, standardised, unit
 from jgalign.ops.orthogonal import procrustes
 from jgalign.ops.products import matmul
 
@@ -21,6 +21,12 @@ WORDS, ROUNDS = 2, 10
 IGNORED_SHARE, TRUST_POWER = 0.15, 0.5
 # The rounds halve the source by each of this many bits of the row number in turn.
 HALVINGS = 7
+# A rare word's vector is noisy, so a word weighs 1 / (rank + offset) to this power.
+RANK_OFFSET, RANK_POWER = 2000, 0.5
+# Partners' log ranks correlate by more where both sides are in frequency order, and by 0.02 or less by chance.
+ORDERED = 0.1
+# Over this many rounds, the short refinement's weighting lets a noisy pair drift.
+WEIGHTING = Weighting(correlation_power=0.85, dewhitening=0.55)
 
 
 class _Round(NamedTuple):
@@ -42,6 +48,7 @@ def refine(state: search.State, problem: search.Problem, config: Config) -> Mapp
     rotation, order = search.best(state)
     rows, columns = (side.head(order, WORDS * config.refine_words) for side in (source, target))
     x, y = source.normalised(rows), target.normalised(columns)
+    every = jnp.ones(len(y), y.dtype)
 
     def moments(matching: SoftMatching) -> Moments:
         first, second = matching.masses()
@@ -54,12 +61,13 @@ def refine(state: search.State, problem: search.Problem, config: Config) -> Mapp
 
     def improve(index: Array, carry: _Round) -> _Round:
         matching = soft_match(unit(carry.mapped), unit(matmul(y, carry.matrices[1])), IGNORED_SHARE, TRUST_POWER)
+        matching = by_frequency(matching)
         odd = (jnp.arange(len(x)) >> (index % HALVINGS)) % 2 == 1
-        halves = jax.lax.map(lambda kept: moments(matching.only(kept)), jnp.stack([~odd, odd]))
-        matrices = jax.tree.map(lambda both: both.sum(0), halves).matrices()
+        halves = jax.lax.map(lambda kept: moments(matching.scaled(kept, every)), jnp.stack([~odd, odd]))
+        matrices = jax.tree.map(lambda both: both.sum(0), halves).matrices(WEIGHTING)
 
         def mapped(half: Moments) -> Array:
-            left, right = half.matrices()
+            left, right = half.matrices(WEIGHTING)
             return matmul(x, matmul(left, procrustes(right, matrices[1])))
 
         # With this many parameters a word could be fitted to any partner, so it is mapped by the half it is not in.
@@ -75,3 +83,14 @@ def refine(state: search.State, problem: search.Problem, config: Config) -> Mapp
         return Mapping(source.frame._replace(matrix=matrices[0]), target.frame._replace(matrix=matrices[1]))
     partners = matching.times(unit(target.embedding.mean[columns]))
     return pure_rotation(source.embedding.mean[rows], partners, lengths(partners)[:, 0])
+
+
+def by_frequency(matching: SoftMatching) -> SoftMatching:
+    """The matching with less weight on later rows, if partners' ranks show that the rows are in frequency order."""
+    rows, columns = (
+        jnp.log(jnp.arange(len(side), dtype=side.dtype) + RANK_OFFSET)
+        for side in (matching.forward_weights, matching.backward_weights)
+    )
+    correlation = jnp.mean(standardised(rows) * standardised(columns[matching.forward[:, 0]]))
+    power = RANK_POWER * (correlation >= ORDERED).astype(rows.dtype)
+    return matching.scaled(*(jnp.exp(-power * (ranks - ranks.mean())) for ranks in (rows, columns)))

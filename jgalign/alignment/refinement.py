@@ -8,7 +8,7 @@ from jgalign.alignment import search
 from jgalign.alignment.cloud import comparable
 from jgalign.alignment.config import Config
 from jgalign.alignment.matching import Matching, match, weighted_pairs
-from jgalign.alignment.reweighting import Moments
+from jgalign.alignment.reweighting import Moments, Weighting
 from jgalign.alignment.supervision import Dictionary
 from jgalign.mapping import Mapping, SpaceMap
 from jgalign.ops.neighbours import is_flat
@@ -34,7 +34,7 @@ def reweight(
     >>> bool(jnp.allclose(x @ left, x[:, ::-1] @ right, atol=1e-4))
     True
     """
-    return Moments.of(source, target, weights).matrices()
+    return Moments.of(source, target, weights).matrices(Weighting())
 
 
 @jax.jit

@@ -8,9 +8,15 @@ from jaxtyping import Array, Float
 from jgalign.ops.products import matmul
 from jgalign.settings import Scalar
 
-# Artetxe et al. have 0.5 and 1. Undoing only half of the whitening retrieves better.
-CORRELATION_POWER = 0.75
-DEWHITENING = 0.5
+
+class Weighting(NamedTuple):
+    """The power of its correlation by which an axis counts, and the share of the whitening that is undone.
+
+    Artetxe et al. have 0.5 and 1. Undoing only half of the whitening retrieves better.
+    """
+
+    correlation_power: float = 0.75
+    dewhitening: float = 0.5
 
 
 class Spectrum(NamedTuple):
@@ -31,12 +37,16 @@ class Spectrum(NamedTuple):
         """The moments to a power; -0.5 whitens."""
         return matmul(self.axes * self.squares**exponent, self.axes.T)
 
-    def matrix(self, turn: Float[Array, "d k"], correlations: Float[Array, " k"]) -> Float[Array, "d k"]:
+    def matrix(
+        self, turn: Float[Array, "d k"], correlations: Float[Array, " k"], weighting: Weighting
+    ) -> Float[Array, "d k"]:
         """Whiten, `turn` onto the shared axes, scale those by their `correlations`, and partly de-whiten."""
-        weighted = matmul(self.power(-0.5), turn * correlations**CORRELATION_POWER)
-        dewhitening = matmul(matmul(turn.T, self.power(DEWHITENING / 2)), turn)
+        weighted = matmul(self.power(-0.5), turn * correlations**weighting.correlation_power)
+        dewhitening = matmul(matmul(turn.T, self.power(weighting.dewhitening / 2)), turn)
         # The last factor keeps rows at about their length.
-        return matmul(weighted, dewhitening) * jnp.sqrt(self.squares.sum() / jnp.sum(self.squares**DEWHITENING))
+        return matmul(weighted, dewhitening) * jnp.sqrt(
+            self.squares.sum() / jnp.sum(self.squares**weighting.dewhitening)
+        )
 
 
 class Moments(NamedTuple):
@@ -53,10 +63,10 @@ class Moments(NamedTuple):
         x, y = (rows * jnp.sqrt(weights)[:, None] for rows in (source, target))
         return Moments(matmul(x.T, x), matmul(x.T, y), matmul(y.T, y), weights.sum())
 
-    def matrices(self) -> tuple[Float[Array, "d k"], Float[Array, "e k"]]:
+    def matrices(self, weighting: Weighting) -> tuple[Float[Array, "d k"], Float[Array, "e k"]]:
         """What takes each side into the shared space; see `refinement.reweight`."""
         total = jnp.maximum(self.weight, jnp.finfo(self.weight.dtype).eps)
         first, second = (Spectrum.of(moments / total, total) for moments in (self.source, self.target))
         whitened = matmul(matmul(first.power(-0.5), self.cross / total), second.power(-0.5))
         left, correlations, right = jnp.linalg.svd(whitened, full_matrices=False)
-        return first.matrix(left, correlations), second.matrix(right.T, correlations)
+        return first.matrix(left, correlations, weighting), second.matrix(right.T, correlations, weighting)

@@ -139,7 +139,9 @@ def propose_costly(key: PRNGKeyArray, state: State, problem: Problem, config: Co
     if dictionary is not None:
         anchors = supervision.anchors(source, target, dictionary)
     key = jax.random.fold_in(key, config.max_starts + state.evidence.starts)
-    return Start(costly_start(key, source, target, anchors, config), jnp.array(FILE, jnp.int32), anchors)
+    # Where translations fit as loosely as in a hard pair, a few known pairs would bend the finished map.
+    matrix = costly_start(key, source, target, anchors, config)
+    return Start(matrix, jnp.array(FILE, jnp.int32), jnp.zeros_like(anchors))
 
 
 @jax.jit

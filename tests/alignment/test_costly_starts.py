@@ -9,7 +9,7 @@ from scipy.special import softmax
 import jgalign
 from jgalign.alignment import driver, patient, search, supervision, verdict
 from jgalign.alignment.components import Graph, describe, graduated_assignment, skewed_components
-from jgalign.alignment.matching import TEMPERATURE, soft_match
+from jgalign.alignment.matching import TEMPERATURE, SoftMatching, soft_match
 from jgalign.alignment.regions import grow
 from tests.planted import copy_of, normal, recovered, rotation, unit
 
@@ -43,7 +43,8 @@ def test_graduated_assignment_finds_a_planted_order_from_relations_alone():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_soft_matching_equals_the_dense_plan(seed):
-    x, y, kept = unit(normal(seed, 30, 12)), unit(normal(seed + 9, 21, 12)), normal(seed, 30) > 0
+    x, y = unit(normal(seed, 30, 12)), unit(normal(seed + 9, 21, 12))
+    rows, columns = normal(seed, 30).clip(0), normal(seed, 21) ** 2
     cosines = x.astype(float) @ y.T
     by_row, by_column = np.sort(cosines, axis=1)[:, -10:], np.sort(cosines, axis=0)[-10:]
     csls = 2 * cosines - by_row.mean(axis=1, keepdims=True) - by_column.mean(axis=0)
@@ -52,10 +53,19 @@ def test_a_soft_matching_equals_the_dense_plan(seed):
     trust = np.maximum(best - np.quantile(best, 0.25), 0) ** 2 + 1e-6
     trust /= 2 * trust.mean()
     plan = trust[:30, None] * softmax(there / TEMPERATURE, axis=1) + trust[30:] * softmax(back / TEMPERATURE, axis=0)
-    plan *= kept[:, None]
-    matching = soft_match(x, y, 0.25, 2).only(jnp.array(kept))
+    plan *= np.outer(rows, columns)
+    matching = soft_match(x, y, 0.25, 2).scaled(jnp.array(rows), jnp.array(columns))
     np.testing.assert_allclose(matching.times(jnp.eye(21)), plan, atol=1e-4)
     np.testing.assert_allclose(np.concatenate(matching.masses()), np.r_[plan.sum(axis=1), plan.sum(axis=0)], atol=1e-4)
+
+
+@pytest.mark.parametrize(("scatter", "ratio"), [(1000, 3.0), (1e9, 1.0)])
+def test_rare_words_weigh_less_only_where_rows_are_in_order(scatter, ratio):
+    partners = jnp.argsort(np.arange(16_000) + scatter * normal(0, 16_000))[:, None]
+    ones = jnp.ones((16_000, 1))
+    weighted = patient.by_frequency(SoftMatching(partners, ones, partners, ones))
+    weights = weighted.forward_weights[:, 0] * (partners[:, 0] + 2000.0) ** (0.5 * (ratio > 1))
+    assert weights[0] / weights[-1] == pytest.approx(ratio, rel=0.1)
 
 
 def test_a_map_from_a_few_pairs_grows_into_the_planted_one():
@@ -93,3 +103,14 @@ def test_the_patient_refinement_takes_a_dictionary_and_gives_a_pure_rotation():
     state = state._replace(evidence=state.evidence._replace(cheap_starts=jnp.array(0)))
     mapping = patient.refine(state, problem, config)
     np.testing.assert_allclose(mapping.source.matrix, rotation(1, 24), atol=0.05)
+
+
+def test_known_pairs_lead_a_costly_start_but_do_not_bend_its_map():
+    x = topics(2)
+    y, truth = copy_of(x)
+    pairs = np.c_[np.arange(40), np.r_[truth[:25], truth[100:115]]]
+    problem, state = driver._begin(KEY, *driver._checked(x, y, CONFIG, pairs))
+    state = search.add(state, search.propose_costly(KEY, state, problem, CONFIG), problem, CONFIG)
+    mapped, partners = problem.source.points(np.arange(600)) @ state.rotations[0], problem.target.points(truth)
+    left, _, right = np.linalg.svd(mapped.T @ partners)
+    np.testing.assert_allclose(left @ right, np.eye(24), atol=0.01)
