@@ -67,6 +67,9 @@ def cases(data):
                 random = np.random.default_rng([seed, len(kind), *shape])
                 sides = synthetic(random, kind, shape), synthetic(random, kind, shape)
                 yield f"unrelated: {kind}", str(shape), seed, *sides, None, None
+                if shape[0] >= jgalign.Config().start_words:
+                    made_up = random.integers(shape[0], size=(25, 2))
+                    yield "unrelated, 25 made-up pairs", f"{kind} {shape}", seed, *sides, made_up, None
 
 
 def summarise(runs):
