@@ -12,8 +12,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jgalign.alignment.cloud import FRAME_WORDS, principal_axes
 from jgalign.alignment.config import Config
 from jgalign.alignment.driver import Progress, align_with_progress
-from jgalign.alignment.matching import match, weighted_pairs
-from jgalign.alignment.reweighting import Moments, Spectrum, Weighting
+from jgalign.alignment.patient import WEIGHTING, weighted_match
+from jgalign.alignment.reweighting import Spectrum
 from jgalign.alignment.verdict import Status
 from jgalign.embedding import Embedding, as_embedding
 from jgalign.mapping import Mapping, SpaceMap, sphere_map
@@ -89,7 +89,7 @@ def align_many(
 def joint_step(
     points: Sequence[Float[Array, "_ _"]], matrices: Sequence[Float[Array, "_ k"]]
 ) -> list[Float[Array, "_ k"]]:
-    """Match every two spaces under `matrices`, and fit all to all those pairs. For two spaces this is `reweight`.
+    """Match every two spaces under `matrices`, and fit all to all those pairs.
 
     The shared axes are the leading eigenvectors of the matrix of all whitened cross-correlations.
     """
@@ -112,7 +112,7 @@ def joint_step(
     edges = list(itertools.accumulate(len(whitener) for whitener in whiteners))[:-1]
     turns = [jnp.linalg.svd(part, full_matrices=False) for part in jnp.split(vectors[:, ::-1][:, :size], edges)]
     return [
-        spectrum.matrix(matmul(left, right), correlations, Weighting())
+        spectrum.matrix(matmul(left, right), correlations, WEIGHTING)
         for spectrum, (left, _, right) in zip(spectra, turns, strict=True)
     ]
 
@@ -120,8 +120,8 @@ def joint_step(
 @jax.jit
 def _moments(left: Array, right: Array, source: Array, target: Array) -> tuple[Array, Array, Array]:
     """The means of xᵀx, xᵀy and yᵀy over the words that `left` and `right` match."""
-    rows, columns, weights = weighted_pairs(match(left, right))
-    return Moments.of(source[rows], target[columns], weights / weights.sum())[:3]
+    first, cross, second, weight = weighted_match(left, right).moments(source, target)
+    return first / weight, cross / weight, second / weight
 
 
 def _carried(mapping: Mapping, member: Array, other: Array, placed: Array, points: Array) -> Array:

@@ -6,7 +6,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from jgalign.alignment.reweighting import Moments
 from jgalign.ops.neighbours import CSLS_NEIGHBOURS, Neighbours, is_flat, top_products
+from jgalign.ops.products import matmul
 from jgalign.settings import Scalar
 
 # Pairs weigh by how far their score is above this quantile, under which most are wrong.
@@ -65,6 +67,12 @@ class SoftMatching(NamedTuple):
             self.forward_weights.sum(axis=1).at[self.backward].add(self.backward_weights),
             self.backward_weights.sum(axis=1).at[self.forward].add(self.forward_weights),
         )
+
+    def moments(self, source: Float[Array, "n d"], target: Float[Array, "m e"]) -> Moments:
+        """The sums over all pairs, each weighted by the plan."""
+        rows, columns = self.masses()
+        cross = matmul(source.T, self.times(target))
+        return Moments(matmul(source.T * rows, source), cross, matmul(target.T * columns, target), rows.sum())
 
 
 def closest(queries: Float[Array, "n d"], candidates: Float[Array, "m d"], k: int = 1) -> Neighbours:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool
+from jaxtyping import Array, Bool, Float
 
 from jgalign.alignment import search, verdict
 from jgalign.alignment.config import Config
@@ -51,8 +51,7 @@ def refine(state: search.State, problem: search.Problem, config: Config) -> Mapp
     every = jnp.ones(len(y), y.dtype)
 
     def moments(matching: SoftMatching) -> Moments:
-        first, second = matching.masses()
-        sums = Moments(matmul(x.T * first, x), matmul(x.T, matching.times(y)), matmul(y.T * second, y), first.sum())
+        sums = matching.moments(x, y)
         if dictionary is None:
             return sums
         known = source.normalised(dictionary.source), target.normalised(dictionary.target)
@@ -60,8 +59,7 @@ def refine(state: search.State, problem: search.Problem, config: Config) -> Mapp
         return both
 
     def improve(index: Array, carry: _Round) -> _Round:
-        matching = soft_match(unit(carry.mapped), unit(matmul(y, carry.matrices[1])), IGNORED_SHARE, TRUST_POWER)
-        matching = by_frequency(matching)
+        matching = weighted_match(unit(carry.mapped), unit(matmul(y, carry.matrices[1])))
         odd = (jnp.arange(len(x)) >> (index % HALVINGS)) % 2 == 1
         halves = jax.lax.map(lambda kept: moments(matching.scaled(kept, every)), jnp.stack([~odd, odd]))
         matrices = jax.tree.map(lambda both: both.sum(0), halves).matrices(WEIGHTING)
@@ -76,13 +74,18 @@ def refine(state: search.State, problem: search.Problem, config: Config) -> Mapp
 
     matrices = first_matrices(problem, rotation)
     mapped = matmul(x, matrices[0])
-    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(lambda: soft_match(mapped, matmul(y, matrices[1]), 0.0, 0.0)))
+    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(weighted_match, mapped, matmul(y, matrices[1])))
     rounds = ROUNDS * config.refine_rounds
     matrices, _, matching = jax.lax.fori_loop(0, rounds, improve, _Round(matrices, mapped, blank))
     if not config.orthogonal:
         return Mapping(source.frame._replace(matrix=matrices[0]), target.frame._replace(matrix=matrices[1]))
     partners = matching.times(unit(target.embedding.mean[columns]))
     return pure_rotation(source.embedding.mean[rows], partners, lengths(partners)[:, 0])
+
+
+def weighted_match(source: Float[Array, "n d"], target: Float[Array, "m d"]) -> SoftMatching:
+    """Soft matches between unit rows of one space, in which sure and frequent words weigh the most."""
+    return by_frequency(soft_match(source, target, IGNORED_SHARE, TRUST_POWER))
 
 
 def by_frequency(matching: SoftMatching) -> SoftMatching:

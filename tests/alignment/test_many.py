@@ -6,8 +6,8 @@ import numpy as np
 
 import jgalign
 from jgalign.alignment.many import joint_step
-from jgalign.alignment.matching import match, weighted_pairs
-from jgalign.alignment.refinement import reweight
+from jgalign.alignment.patient import WEIGHTING, weighted_match
+from jgalign.alignment.reweighting import Moments
 from jgalign.io.vectors import Table, read_table, write_table
 from tests.planted import clustered, copy_of, normal, recovered, unit
 
@@ -28,8 +28,10 @@ def test_a_joint_step_on_two_spaces_is_reweighting():
     x = unit(normal(0, 200, 10))
     y = unit(np.column_stack([x + normal(1, 200, 10) / 9, normal(2, 200, 2) / 9]))
     matrices = [np.eye(10, dtype="f4"), np.eye(12, 10, dtype="f4")]
-    rows, columns, weights = weighted_pairs(match(x, unit(y[:, :10])))
-    (a, b), (c, d) = joint_step([x, y], matrices), reweight(x[rows], y[columns], weights)
+    plan = np.asarray(weighted_match(x, unit(y[:, :10])).times(jax.numpy.eye(200)))
+    rows, columns = plan.nonzero()
+    moments = Moments.of(x[rows], y[columns], plan[rows, columns] * 200 / plan.sum())
+    (a, b), (c, d) = joint_step([x, y], matrices), moments.matrices(WEIGHTING)
     np.testing.assert_allclose(a @ b.T, c @ d.T, atol=1e-3)
 
 
