@@ -2,13 +2,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint wheel
+.PHONY: demo test test-fast lint reference wheel
 
 demo: .venv/has-jgalign
 	$(BIN)/jgalign demo
 
 test: .venv/has-test
 	$(BIN)/pytest -q -n 2
+
+test-fast: .venv/has-test
+	$(BIN)/pytest -q -n 2 -m "not slow" tests
+
+reference: .venv/has-jgalign
+	$(BIN)/python docs/reference.py > docs/reference.md
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .
@@ -28,6 +34,12 @@ wheel: .venv/has-jgalign
 	$(BIN)/pip install -q -e .
 	touch $@
 
-.venv/has-test .venv/has-lint: .venv/has-%: .venv/has-jgalign
+.venv/has-test .venv/has-test-fast: .venv/has-test
+	$(BIN)/pytest -q -n 2 -m "not slow" tests
+
+reference: .venv/has-jgalign
+	$(BIN)/python docs/reference.py > docs/reference.md
+
+lint: .venv/has-%: .venv/has-jgalign
 	$(BIN)/pip install -q -e ".[$*]"
 	touch $@

@@ -4,47 +4,52 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jgalign.alignment.config import Config, PaperConfig
-    from jgalign.alignment.driver import Result, align, align_with_progress
-    from jgalign.alignment.many import align_many
-    from jgalign.alignment.verdict import Status
-    from jgalign.embedding import Embedding
-    from jgalign.mapping import Mapping
-    from jgalign.ops.loss import alignment_loss
-    from jgalign.parallel.sweep import sweep
+    from jgalign.alignment.align import Result as Result
+    from jgalign.alignment.align import align as align
+    from jgalign.alignment.align import align_with_progress as align_with_progress
+    from jgalign.alignment.config import Config as Config
+    from jgalign.alignment.config import PaperConfig as PaperConfig
+    from jgalign.alignment.many import align_many as align_many
+    from jgalign.alignment.paired import fit as fit
+    from jgalign.alignment.problem import Problem as Problem
+    from jgalign.alignment.problem import prepare as prepare
+    from jgalign.alignment.refinement import refine as refine
+    from jgalign.alignment.status import Status as Status
+    from jgalign.alignment.verdict import assess as assess
+    from jgalign.embedding import Embedding as Embedding
+    from jgalign.mapping import Mapping as Mapping
+    from jgalign.ops.loss import alignment_loss as alignment_loss
+    from jgalign.parallel.sweep import sweep as sweep
+    from jgalign.retrieval.matching import match as match
 
 __version__ = "0.1.0"
-__all__ = [
-    "Config",
-    "Embedding",
-    "Mapping",
-    "PaperConfig",
-    "Result",
-    "Status",
-    "align",
-    "align_many",
-    "align_with_progress",
-    "alignment_loss",
-    "sweep",
-]
-_HOMES = (
-    "embedding",
-    "mapping",
-    "alignment.config",
-    "alignment.verdict",
-    "alignment.driver",
-    "alignment.many",
-    "ops.loss",
-    "parallel.sweep",
-)
+_HOMES = {
+    "Config": "alignment.config",
+    "Embedding": "embedding",
+    "Mapping": "mapping",
+    "PaperConfig": "alignment.config",
+    "Problem": "alignment.problem",
+    "Result": "alignment.align",
+    "Status": "alignment.status",
+    "align": "alignment.align",
+    "align_many": "alignment.many",
+    "align_with_progress": "alignment.align",
+    "alignment_loss": "ops.loss",
+    "assess": "alignment.verdict",
+    "fit": "alignment.paired",
+    "match": "retrieval.matching",
+    "prepare": "alignment.problem",
+    "refine": "alignment.refinement",
+    "sweep": "parallel.sweep",
+}
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
     # Importing JAX takes a second, which `jgalign --help` should not wait for.
     if name not in __all__:
         raise AttributeError(f"module 'jgalign' has no attribute {name!r}")
-    modules = (importlib.import_module(f"jgalign.{home}") for home in _HOMES)
-    return globals().setdefault(name, next(getattr(module, name) for module in modules if hasattr(module, name)))
+    return globals().setdefault(name, getattr(importlib.import_module(f"jgalign.{_HOMES[name]}"), name))
 
 
 def __dir__() -> list[str]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from jgalign.ops.products import matmul
 
@@ -82,13 +82,15 @@ def as_vectors(value: ArrayLike, name: str = "vectors") -> Array:
     return vectors.astype(jnp.promote_types(vectors.dtype, jnp.float32))
 
 
-def usable(embedding: Embedding) -> Embedding:
-    """`embedding` where a word with a number that is not finite, or a variance not above 0, is a zero vector."""
+def usable(embedding: Embedding, mask: Bool[Array, " n"] | None = None) -> Embedding:
+    """`embedding` with zero vectors for the words outside `mask`, and those that are not finite or have no variance."""
     sound = jnp.stack(
         [jnp.isfinite(part).reshape(len(part), -1).all(axis=1) for part in embedding if part is not None]
     ).all(axis=0)
     if embedding.variance is not None:
         sound &= jnp.all(embedding.variance > 0, axis=1)
+    if mask is not None:
+        sound &= mask
     mean, variance, factor = embedding
     return Embedding(
         jnp.where(sound[:, None], mean, 0),
@@ -115,3 +117,13 @@ def as_embedding(value: Embedding | ArrayLike, name: str = "embedding") -> Embed
         if factor.ndim != 3 or factor.shape[:2] != mean.shape:
             raise ValueError(f"{name} has means of shape {mean.shape} but factors of shape {factor.shape}")
     return Embedding(mean, variance, factor)
+
+
+def as_mask(mask: ArrayLike | None, embedding: Embedding, name: str) -> Bool[Array, " n"] | None:
+    """`mask` as an array, checked to hold a boolean for each word. `name` is for messages."""
+    if mask is None:
+        return None
+    mask = jnp.asarray(mask)
+    if mask.dtype != bool or mask.shape != embedding.mean.shape[:1]:
+        raise ValueError(f"{name} must be {len(embedding.mean)} booleans, but is {mask.dtype} of shape {mask.shape}")
+    return mask

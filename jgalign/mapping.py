@@ -1,25 +1,66 @@
 """The result of an alignment: how each side's raw vectors enter the shared space."""
 
+import dataclasses
 from typing import NamedTuple, overload
 
+import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
 from jgalign.embedding import Embedding, as_embedding, as_vectors, usable
-from jgalign.ops.normalise import lengths, unit
+from jgalign.ops.normalise import average, lengths, unit
 from jgalign.ops.products import matmul
+from jgalign.ops.spectral import matrix_powers
 
 
-class SpaceMap(NamedTuple):
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class SpaceMap:
     """One side's map: `unit(unit(x) - centre) @ matrix` if `on_sphere`, else `(x - centre) @ matrix`.
 
-    On the sphere, a zero vector has no direction and stays zero.
+    On the sphere, a zero vector has no direction and stays zero. `on_sphere` is static, so every leaf has a gradient.
+    Only the way back onto the sphere needs the other two: `length` is the mean length of the raw vectors, and
+    `fidelity` the squared correlation of partners in the shared space, or 1 if that is not known.
     """
 
     centre: Float[Array, " d"]
     matrix: Float[Array, "d k"]
-    on_sphere: Bool[Array, ""]
+    length: Float[Array, ""]
+    fidelity: Float[Array, ""]
+    on_sphere: bool = dataclasses.field(metadata={"static": True})
+
+    @staticmethod
+    def affine(matrix: Float[Array, "d k"], centre: Float[Array, " d"] | None = None) -> "SpaceMap":
+        """The map `(x - centre) @ matrix`."""
+        centre = jnp.zeros(len(matrix), matrix.dtype) if centre is None else centre
+        one = jnp.ones((), matrix.dtype)
+        return SpaceMap(centre, matrix, one, one, False)
+
+    def then(self, matrix: Float[Array, "k l"]) -> "SpaceMap":
+        """This map, followed by `matrix`."""
+        return dataclasses.replace(self, matrix=matmul(self.matrix, matrix))
+
+    def followed_by(self, affine: "SpaceMap") -> "SpaceMap":
+        """This map, whose axes must be at right angles, and then an `affine` one. On the sphere, that has no centre."""
+        centre = self.centre
+        if not self.on_sphere:
+            centre += matmul(self.matrix, affine.centre / jnp.sum(self.matrix**2, axis=0))
+        return dataclasses.replace(self.then(affine.matrix), centre=centre, fidelity=affine.fidelity)
+
+    def back(self) -> Float[Array, "k d"]:
+        """What takes the shared space back to normalised vectors: at a `fidelity` of 1, the inverse of `matrix`.
+
+        Inverting also blows up the axes on which partners hardly agree, and those then decide a search among the
+        raw vectors. So the lower the fidelity, the more of the way back is a plain rotation.
+        """
+        with jax.default_matmul_precision("highest"):
+            inverse = jnp.linalg.pinv(self.matrix, rtol=8 * jnp.finfo(self.matrix.dtype).eps)
+        if not self.on_sphere:
+            return inverse
+        turn = matmul(matrix_powers(matmul(self.matrix.T, self.matrix), (-0.5,))[0], self.matrix.T)
+        scale = jnp.sum(turn**2) / jnp.maximum(jnp.sum(turn.T * self.matrix), jnp.finfo(turn.dtype).tiny)
+        return self.fidelity * inverse + (1 - self.fidelity) * scale * turn
 
     def normalise(self, vectors: Float[Array, "... d"]) -> tuple[Float[Array, "... d"], Float[Array, "... 1"]]:
         """The vectors as `matrix` expects them, and the factor by which each was scaled."""
@@ -27,11 +68,12 @@ class SpaceMap(NamedTuple):
             raise ValueError("this mapping holds a batch of runs: call it under jax.vmap, or index one run out of it")
         if vectors.shape[-1:] != self.centre.shape:
             raise ValueError(f"the mapping takes vectors of dimension {len(self.centre)}, not of shape {vectors.shape}")
-        first = jnp.where(self.on_sphere, 1 / lengths(vectors), 1)
+        if not self.on_sphere:
+            return vectors - self.centre, jnp.ones_like(vectors[..., :1])
+        first = 1 / lengths(vectors)
         centred = vectors * first - self.centre
-        second = jnp.where(self.on_sphere, 1 / lengths(centred), 1)
-        blank = self.on_sphere & jnp.all(vectors == 0, axis=-1, keepdims=True)
-        return jnp.where(blank, 0, centred * second), first * second
+        second = 1 / lengths(centred)
+        return jnp.where(jnp.all(vectors == 0, axis=-1, keepdims=True), 0, centred * second), first * second
 
     @overload
     def apply(self, value: Embedding, *, exact: bool = False) -> Embedding: ...  # type: ignore[overload-overlap]
@@ -46,8 +88,7 @@ class SpaceMap(NamedTuple):
         with a number that is not finite, or a variance that is not positive, is taken for a zero vector.
         """
         if not isinstance(value, Embedding):
-            vectors = as_vectors(value)
-            vectors = jnp.where(jnp.isfinite(vectors).all(axis=-1, keepdims=True), vectors, 0)
+            vectors = _finite(value)
             return matmul(self.normalise(vectors.astype(jnp.result_type(vectors, self.matrix)))[0], self.matrix)
         value = usable(as_embedding(value))
         normalised, scale = self.normalise(value.mean)
@@ -67,6 +108,18 @@ class Mapping(NamedTuple):
     source: SpaceMap
     target: SpaceMap
 
+    @staticmethod
+    def from_matrix(matrix: ArrayLike) -> "Mapping":
+        """The mapping of a matrix from elsewhere, for which `source @ matrix` is near `target`.
+
+        >>> Mapping.from_matrix(2 * jnp.eye(2)).to_source(jnp.array([4.0, 6.0])).tolist()
+        [2.0, 3.0]
+        """
+        matrix = as_vectors(matrix, "matrix")
+        if matrix.ndim != 2:
+            raise ValueError(f"matrix must have shape (source dimension, target dimension), but has {matrix.shape}")
+        return Mapping(SpaceMap.affine(matrix), SpaceMap.affine(jnp.eye(matrix.shape[1], dtype=matrix.dtype)))
+
     @overload
     def map_source(self, value: Embedding, *, exact: bool = False) -> Embedding: ...  # type: ignore[overload-overlap]
     @overload
@@ -83,21 +136,81 @@ class Mapping(NamedTuple):
         """Raw target vectors, or a target `Embedding`, in the shared space; see `SpaceMap.apply`."""
         return self.target.apply(value, exact=exact)
 
+    @overload
+    def to_target(self, value: Embedding, *, exact: bool = False) -> Embedding: ...  # type: ignore[overload-overlap]
+    @overload
+    def to_target(self, value: ArrayLike, *, exact: bool = False) -> Array: ...
+    def to_target(self, value: Embedding | ArrayLike, *, exact: bool = False) -> Embedding | Array:
+        """Raw source vectors, or a source `Embedding`, among the raw target vectors.
 
-def sphere_map(vectors: Float[Array, "n d"], dimension: int | None = None) -> SpaceMap:
+        Where partners fit exactly, the result is the partner. Where they fit loosely, it is made for looking the
+        partner up by cosine, and its length tends to the target's mean length.
+        """
+        gaussians = isinstance(value, Embedding)
+        value = usable(as_embedding(value)) if isinstance(value, Embedding) else _finite(value)
+        moved = self.source.then(self.target.back()).apply(value, exact=exact)
+        (raw, *_), (mean, variance, factor) = (
+            part if isinstance(part, Embedding) else Embedding(part) for part in (value, moved)
+        )
+        centre, stretch = self.target.centre, jnp.ones_like(mean[..., :1])
+        if self.target.on_sphere:
+            # From the centre, the way in this direction meets the unit sphere at one point.
+            along = jnp.sum(unit(mean) * centre, axis=-1, keepdims=True)
+            reach = jnp.sqrt(jnp.maximum(along**2 + 1 - jnp.sum(centre**2), jnp.finfo(mean.dtype).eps)) - along
+            relative = lengths(raw) / self.source.length if self.source.on_sphere else 1
+            length = self.target.length * relative ** (self.target.fidelity**2)
+            centre = jnp.where(jnp.all(raw == 0, axis=-1, keepdims=True), 0, centre * length)
+            stretch = length * reach / lengths(mean)
+        if not gaussians:
+            return centre + stretch * mean
+        return Embedding(
+            centre + stretch * mean,
+            None if variance is None else stretch**2 * variance,
+            None if factor is None else stretch[..., None] * factor,
+        )
+
+    @overload
+    def to_source(self, value: Embedding, *, exact: bool = False) -> Embedding: ...  # type: ignore[overload-overlap]
+    @overload
+    def to_source(self, value: ArrayLike, *, exact: bool = False) -> Array: ...
+    def to_source(self, value: Embedding | ArrayLike, *, exact: bool = False) -> Embedding | Array:
+        """Raw target vectors, or a target `Embedding`, among the raw source vectors; see `to_target`."""
+        return Mapping(self.target, self.source).to_target(value, exact=exact)
+
+
+def check_mapping(mapping: object, name: str) -> None:
+    """Refuse what is no `Mapping`. `name` is for the message."""
+    if not isinstance(mapping, Mapping):
+        raise TypeError(f"{name} must be a Mapping, but is {type(mapping).__name__}; try Mapping.from_matrix")
+
+
+def _finite(value: ArrayLike) -> Array:
+    vectors = as_vectors(value)
+    return jnp.where(jnp.isfinite(vectors).all(axis=-1, keepdims=True), vectors, 0)
+
+
+def sphere_map(
+    vectors: Float[Array, "n d"], dimension: int | None = None, *, weights: Float[Array, " n"] | None = None
+) -> SpaceMap:
     """The map that makes `vectors` unit, centred and unit again, padded with zeros to `dimension`.
 
     >>> x = jnp.array([[3.0, 4.0], [-3.0, 4.0]])
     >>> sphere_map(x).apply(x).round(4).tolist()
     [[1.0, 0.0], [-1.0, 0.0]]
     """
-    present = jnp.maximum(jnp.any(vectors != 0, axis=1).sum(dtype=vectors.dtype), 1)
+    present = jnp.any(vectors != 0, axis=1)
+    weights = present if weights is None else jnp.where(present, weights, 0)
     matrix = jnp.eye(vectors.shape[1], dimension, dtype=vectors.dtype)
-    return SpaceMap(unit(vectors).sum(0) / present, matrix, jnp.array(True))
+    length = average(lengths(vectors)[:, 0], weights)
+    return SpaceMap(
+        average(unit(vectors), weights), matrix, jnp.where(length > 0, length, 1), jnp.ones_like(length), True
+    )
 
 
-def centred_map(vectors: Float[Array, "n d"]) -> SpaceMap:
+def centred_map(vectors: Float[Array, "n d"], *, weights: Float[Array, " n"]) -> SpaceMap:
     """The map that centres `vectors` and gives them a mean squared length of 1."""
-    centre = vectors.mean(0)
-    scale = len(vectors) ** 0.5 / lengths((vectors - centre).ravel())
-    return SpaceMap(centre, scale * jnp.eye(len(centre), dtype=vectors.dtype), jnp.array(False))
+    centre = average(vectors, weights)
+    spread = average(jnp.sum((vectors - centre) ** 2, axis=1), weights)
+    return SpaceMap.affine(
+        jnp.eye(len(centre), dtype=vectors.dtype) / jnp.sqrt(jnp.where(spread > 0, spread, 1)), centre
+    )

@@ -1,11 +1,18 @@
 """What every class of settings shares: sizes and modes are static, rates and weights are traced."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, Literal, get_args, get_origin
 
 from jaxtyping import Array, Float
 
 Scalar = Float[Array, ""] | float
+# Called with a stage's name, how much of it is done and the most there can be.
+Progress = Callable[[str, int, int], None]
+
+
+def silent(*_: object) -> None:
+    """The `Progress` that nobody watches."""
 
 
 def static(default: Any, least: int = 1) -> Any:

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from jgalign import Embedding, PaperConfig
-from jgalign.alignment import covariance, paper, refinement, relaxation, wasserstein
+import jgalign
+from jgalign import Embedding, Mapping, PaperConfig
+from jgalign.alignment import covariance, paper, refinement, relaxation, starts, wasserstein
 from jgalign.bitext import model as link_model
 from jgalign.bitext.batches import prepare
 from jgalign.bitext.config import Config as LinkConfig
@@ -18,12 +19,13 @@ from jgalign.bitext.scores import Scores
 from jgalign.bitext.text import Bitext
 from jgalign.evaluation import lexical, retrieval, translation
 from jgalign.mapping import sphere_map
-from jgalign.ops import gaussian, log_transport, loss, neighbours, normalise, orthogonal, transport
+from jgalign.ops import gaussian, log_transport, loss, neighbours, normalise, orthogonal, spectral, transport
 from jgalign.training import trainer
 from jgalign.training.config import Config
 from tests.planted import clustered, gaussians_of, normal, rotation, unit
 
 TINY_TEXT = prepare(Bitext.from_pairs([("a b", "x y z"), ("b", "y")]), LinkConfig())
+OPTIMISER = optax.sgd(5.0, momentum=0.5)
 
 
 class Kernel(NamedTuple):
@@ -61,7 +63,7 @@ def ranks(seed):
 
 
 def wasserstein_step(seed, x, y):
-    optimiser = optax.sgd(5.0, momentum=0.5)
+    optimiser = OPTIMISER
     state = wasserstein.init(jnp.eye(4, dtype=x.dtype), optimiser)
     state, info = wasserstein.step(jax.random.key(seed), state, x, y, optimiser, batch_size=8, epsilon=0.3)
     return state, info.similarity
@@ -116,7 +118,51 @@ def em_step(prior):
     return link_model.step(link_model.init(table, config), batches, table, config)
 
 
+def copies(seed):
+    """A seed, a cloud and its noisy copy, a rough matrix between them, and a traced setting."""
+    x = clustered(seed, 48, 10)
+    y = x @ rotation(seed, 10) + normal(seed + 50, 48, 10) / 50
+    return np.uint32(seed), x, y, rotation(seed, 10) + normal(seed, 10, 10) / 30, np.float32(1 + seed / 9)
+
+
+def stage_kernel(stage):
+    """A stage's mapping, as the scores that it gives: its axes are its own affair."""
+
+    def function(seed, x, y, matrix, weight):
+        pairs = jnp.arange(24)[:, None] + jnp.zeros(2, int)
+        problem = jgalign.prepare(x, y, jgalign.Config(dispersion_weight=weight), dictionary=pairs)
+        mapping = stage(jax.random.key(seed), Mapping.from_matrix(matrix), problem)
+        return jnp.matmul(
+            *(normalise.unit(mapping.map_source(x)), normalise.unit(mapping.map_target(y)).T), precision="highest"
+        )
+
+    return Kernel(function, copies)
+
+
+def assessed(seed, x, y, matrix, _):
+    status = jgalign.assess(jax.random.key(seed), Mapping.from_matrix(matrix), x, y)
+    return status.code, status.agreement, status.kept
+
+
+def wide_pairs(seed):
+    x = normal(seed, 40, 12)
+    return x, x[:, :10] + normal(seed + 50, 40, 10) / 2
+
+
+STAGES = {
+    "dictionary_start": stage_kernel(lambda key, _, problem: starts.dictionary_start(key, problem)),
+    "transport_start": stage_kernel(lambda key, _, problem: starts.transport_start(key, problem)),
+    "component_start": stage_kernel(lambda key, _, problem: starts.component_start(key, problem)),
+    "refine": stage_kernel(jgalign.refine),
+    "assess": Kernel(assessed, copies),
+    "fit": Kernel(lambda x, y: jgalign.fit(x, y).to_target(x), wide_pairs, True),
+    "match": Kernel(lambda x, y: jgalign.match(Mapping.from_matrix(jnp.eye(4, dtype=x.dtype)), x, y, True), clouds),
+}
 KERNELS = {
+    **STAGES,
+    "matrix_powers": Kernel(
+        lambda x: spectral.matrix_powers(jnp.matmul(x.T, x, precision="highest"), (-0.5, 0.4)), cost, True
+    ),
     **{f"{name}, forward_backward": positions_kernel(name, "forward_backward") for name in ("ibm2", "diagonal", "hmm")},
     **{f"{name}, viterbi": positions_kernel(name, "viterbi") for name in ("ibm1", "hmm")},
     "em_step": Kernel(em_step, lambda seed: (np.exp(normal(seed, 6)),)),

@@ -68,3 +68,10 @@ def parallel(seed, count=150, words=25):
         pairs.append(([chr(97 + word) * 2 for word in sentence], [chr(0x4E00 + 97 * word) for word in sentence[order]]))
         links.append(list(enumerate(order.tolist())))
     return pairs, links
+
+
+def topics(seed, count=600, dimension=24):
+    """Rows that mix a few of many topics, some of them rare."""
+    random = np.random.default_rng(seed)
+    amounts = random.gamma(np.geomspace(0.05, 0.5, dimension), size=(count, dimension))
+    return (amounts @ (np.eye(dimension) + 0.15 * random.normal(size=(dimension, dimension)))).astype("f4")

@@ -1,9 +1,13 @@
 import json
 
+import pytest
+
 from benchmarks import accelerator, sweep
 from benchmarks.data import Pair
 from jgalign.io.vectors import Table
 from tests.planted import clustered, copy_of
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_accelerator_benchmark_runs_small_and_its_methods_agree(capsys):

@@ -11,6 +11,7 @@ from jax.test_util import check_grads
 
 from tests.kernels import KERNELS
 
+pytestmark = pytest.mark.slow
 every_kernel = pytest.mark.parametrize("name", KERNELS)
 
 
@@ -51,14 +52,24 @@ def test_scan_equals_a_loop(name):
     assert_same(jax.lax.scan(lambda _, each: (None, KERNELS[name].function(*each)), None, arguments)[1], expected)
 
 
+def compiled_again(caplog, function, arguments):
+    """What a plain second call, on other values of the same shapes, compiles."""
+    function(*arguments(0))
+    with jax.log_compiles():
+        function(*arguments(1))
+    return re.findall(r"Compiling \S+", caplog.text)
+
+
 @every_kernel
-def test_other_values_do_not_retrace(name):
-    function, arguments, _ = KERNELS[name]
-    traces = []
-    counted = jax.jit(lambda *each: traces.append(1) or function(*each))
-    counted.lower(*arguments(0))
-    counted.lower(*arguments(1))
-    assert len(traces) == 1
+def test_other_values_do_not_retrace(name, caplog):
+    assert compiled_again(caplog, *KERNELS[name][:2]) == []
+
+
+def test_a_kernel_that_retraces_is_caught(caplog):
+    def halved(x):
+        return jax.lax.fori_loop(0, 3, lambda _, each: each / 2 + x, x)
+
+    assert compiled_again(caplog, halved, lambda seed: (jnp.full(2, seed / 2),))
 
 
 @every_kernel

@@ -1,6 +1,7 @@
 """The manual's commands and Python, and the shell examples, run on small planted files."""
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 from jgalign.io.vectors import Table, write_table
 from tests.planted import clustered, copy_of, parallel
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"```(sh|python)\n(.*?)```", re.DOTALL)
@@ -43,6 +45,7 @@ def files(tmp_path, monkeypatch):
         "gold.txt": ["0-0"],
         "list.txt": english[:3],
         "test.txt": [f"{left} {right}" for left, right in zip(english, french, strict=True)],
+        "pairs.txt": [f"{left} {right}" for left, right in zip(english[:200], french, strict=False)],
         "positive.txt": ["house e1"],
         "negative.txt": ["king e2"],
         **dict.fromkeys(["men.txt", "simlex.txt"], ("house king 1", "e1 e2 2", "e1 e3 3")),
@@ -68,8 +71,13 @@ def test_a_pages_examples_run_and_its_links_lead_somewhere(run, page):
             exec(code, names)
         else:
             run_commands(run, code)
-    for name in re.findall(r"\]\(([^#)]+)", text):
+    for name in re.findall(r"\]\(([^#)]+)", re.sub("```.*?```", "", text, flags=re.DOTALL)):
         assert (page.parent / name).exists()
+
+
+def test_the_reference_is_that_of_the_present_docstrings():
+    built = "\n".join(runpy.run_path(str(ROOT / "docs/reference.py"))["reference"]())
+    assert built == (ROOT / "docs/reference.md").read_text("utf-8"), "run make reference"
 
 
 @pytest.mark.parametrize("name", ["lexicon_seeds_alignment.sh", "vectors_guide_links.sh"])

@@ -2,6 +2,9 @@ import re
 import runpy
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.slow
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
@@ -20,3 +23,14 @@ def test_the_encoder_learns_from_bags(capsys):
 def test_an_exported_aligner_runs_from_its_file(capsys):
     runpy.run_path(str(EXAMPLES / "export_aligner.py"), run_name="__main__")
     assert capsys.readouterr().out == "aligned: True, largest gap: 0.00\n"
+
+
+def test_an_own_start_aligns_and_foreign_maps_are_judged(capsys):
+    runpy.run_path(str(EXAMPLES / "own_start.py"), run_name="__main__")
+    output = capsys.readouterr().out
+    assert re.findall(r"^(.*?): (\w+):", output, re.MULTILINE) == [
+        ("own start", "aligned"),
+        ("Procrustes", "aligned"),
+        ("the identity", "failed"),
+    ]
+    assert "house maison\nnight nuit\nking roi" in output

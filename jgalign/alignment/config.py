@@ -14,19 +14,20 @@ class Config:
 
     Attributes:
         orthogonal: Map the raw source by a pure rotation and leave the target as it is.
-        max_starts: The search makes up to this many cheap starts.
-        costly_starts: If those fail, and both sides have `start_words` words, up to this many costly ones follow.
-        start_words: Words a side in a start.
-        search_words: Words a side in the self-learning that follows a start. A costly start sees twice as many.
-        refine_words: Words a side in the final refinement; twice as many after a costly start.
-        refine_rounds: Rounds of the final refinement; ten times as many after a costly start.
+        max_starts: The search makes up to this many transport starts.
+        costly_starts: If none is conclusive, and both sides have `start_words` words, up to this many component
+            starts follow.
+        start_words: Words a side in a transport start.
+        search_words: Words a side on which a map is judged. A component start sees twice as many.
+        refine_words: Words a side in the refinement; twice as many in a thorough one.
+        refine_rounds: Rounds of the refinement; ten times as many in a thorough one.
         rate: The step size of a start's Wasserstein Procrustes steps.
         epsilon: The entropy weight of a start's transport plans.
         dispersion_weight: How much a start trusts that words of like dispersion match; 0 for not at all.
     """
 
     orthogonal: bool = static(False)
-    max_starts: int = static(12, least=2)
+    max_starts: int = static(12)
     costly_starts: int = static(8, least=0)
     start_words: int = static(2000)
     search_words: int = static(4000)
@@ -35,6 +36,11 @@ class Config:
     rate: Scalar = 500.0
     epsilon: Scalar = 0.05
     dispersion_weight: Scalar = 1.0
+
+    @property
+    def most_words(self) -> int:
+        """The most words a side that any stage works on."""
+        return max(self.start_words, 2 * self.search_words, 2 * self.refine_words)
 
 
 @jax.tree_util.register_dataclass
@@ -53,7 +59,7 @@ class PaperConfig:
         rate: The step size, which is divided by the batch size.
         covariance_rate: The nested steps' size, as a share of `rate`.
         epsilon: The entropy weight of every transport plan.
-        check: The search whose starts give the verdict. It does not change the map.
+        check: Its `search_words` are those on which the map is judged. It does not change the map.
     """
 
     words: int = static(20_000)

@@ -13,7 +13,7 @@ from jgalign.alignment.covariance import covariance_step
 from jgalign.alignment.relaxation import relaxation_start
 from jgalign.embedding import Embedding
 from jgalign.mapping import Mapping, sphere_map
-from jgalign.ops.products import matmul
+from jgalign.settings import Progress, silent
 
 # The next step moves the rotation by far more than this and projects it again, so only the last projection is exact.
 SLACK = 0.01
@@ -29,7 +29,7 @@ class Problem(NamedTuple):
     def mapping(self, rotation: Float[Array, "d d"]) -> Mapping:
         """The normalisation, followed on the source side by `rotation`."""
         source, target = self.normalisation
-        return Mapping(source._replace(matrix=matmul(source.matrix, rotation)), target)
+        return Mapping(source.then(rotation), target)
 
 
 class State(NamedTuple):
@@ -112,3 +112,20 @@ def advance(
         return step(jax.random.fold_in(key, index), state, problem, config, batch_size, slack)[0]
 
     return jax.lax.fori_loop(state.steps, until, next_step, state)
+
+
+def train(key: PRNGKeyArray, source: Embedding, target: Embedding, config: PaperConfig, progress: Progress) -> Mapping:
+    """The convex start and every epoch. If `progress` is watched, an epoch is made in four calls."""
+    progress("convex start", 0, 1)
+    problem = prepare(source, target, config)
+    state, done = init(problem, config), 0
+    for epoch, (batch_size, steps) in enumerate(schedule(config), 1):
+        batch_size = min(batch_size, max(len(problem.source.mean), len(problem.target.mean)))
+        chunk = max(1, steps if progress is silent else -(-steps // 4))
+        for first in range(0, steps, chunk):
+            # Progress waits for the chunk before this one, so the next epoch compiles while this one ends.
+            before, state = state, advance(key, state, done + min(first + chunk, steps), problem, config, batch_size)
+            if progress is not silent:
+                progress(f"epoch {epoch}", int(before.steps) - done, steps)
+        done += steps
+    return problem.mapping(state.rotation)

@@ -2,7 +2,7 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jgalign.ops.normalise import lengths
 from jgalign.ops.orthogonal import nearest_orthogonal
@@ -17,6 +17,8 @@ def relaxation_start(
     epsilon: Float[Array, ""] | float = 0.05,
     steps: Int[Array, ""] | int = 100,
     extra_cost: Float[Array, "n m"] | None = None,
+    source_mask: Bool[Array, " n"] | None = None,
+    target_mask: Bool[Array, " m"] | None = None,
     tolerance: Float[Array, ""] | float = 1e-3,
     max_iterations: int = 1000,
 ) -> Float[Array, "d d"]:
@@ -32,6 +34,8 @@ def relaxation_start(
         epsilon: The entropy weight of each step's Sinkhorn plan.
         steps: Frank-Wolfe steps, of size 2/(2 + t).
         extra_cost: Added to the cost of every step's plan.
+        source_mask: False for rows that are padding.
+        target_mask: The same for the other side.
         tolerance: See `sinkhorn`.
         max_iterations: See `sinkhorn`.
 
@@ -42,8 +46,8 @@ def relaxation_start(
     >>> bool(jnp.allclose(rotation, -jnp.eye(3), atol=0.1))
     True
     """
-    left, left_values, left_axes = _thin_svd(source)
-    right, right_values, right_axes = _thin_svd(target)
+    left, left_values, left_axes = _thin_svd(source, source_mask)
+    right, right_values, right_axes = _thin_svd(target, target_mask)
     # Kx = left diag(a) leftᵀ and Ky = right diag(b) rightᵀ, of equal norm.
     a, b = left_values, right_values * (jnp.linalg.norm(left_values) / lengths(right_values))
 
@@ -55,7 +59,15 @@ def relaxation_start(
         cofactors = jnp.concatenate([right, plan_left * a**2 - matmul(right, core.T)], axis=1)
         cost = matmul(factors, cofactors.T)
         cost = cost if extra_cost is None else cost + extra_cost
-        transport = sinkhorn(cost, epsilon, warm_start=potential, tolerance=tolerance, max_iterations=max_iterations)
+        transport = sinkhorn(
+            cost,
+            epsilon,
+            source_mask=source_mask,
+            target_mask=target_mask,
+            warm_start=potential,
+            tolerance=tolerance,
+            max_iterations=max_iterations,
+        )
         size = (2 / (2 + t)).astype(source.dtype)
         return (
             plan_right + size * (transport.match(right) - plan_right),
@@ -63,9 +75,10 @@ def relaxation_start(
             transport.potential,
         )
 
+    columns = len(right) if target_mask is None else target_mask.sum(dtype=source.dtype)
     uniform = (
-        jnp.broadcast_to(right.mean(0), left.shape),
-        jnp.broadcast_to(left.sum(0) / len(right), right.shape),
+        jnp.broadcast_to(right.sum(0) / columns, left.shape),
+        jnp.broadcast_to(left.sum(0) / columns, right.shape),
         jnp.zeros(len(right), source.dtype),
     )
     plan_right, _, _ = jax.lax.fori_loop(1, steps + 1, step, uniform)
@@ -73,8 +86,9 @@ def relaxation_start(
     return nearest_orthogonal(matmul(matmul(left_axes, core), right_axes.T))
 
 
-def _thin_svd(rows: Array) -> tuple[Array, Array, Array]:
+def _thin_svd(rows: Array, mask: Array | None) -> tuple[Array, Array, Array]:
     """U, s and V with rows = U diag(s) Vᵀ, from the d by d Gram matrix. Null directions get U = s = 0."""
+    rows = rows if mask is None else jnp.where(mask[:, None], rows, 0)
     squares, axes = jnp.linalg.eigh(matmul(rows.T, rows))
     present = squares > 10 * jnp.finfo(rows.dtype).eps * squares[-1]
     values = jnp.sqrt(jnp.where(present, squares, 1))

@@ -1,207 +1,185 @@
-"""The search: independent starts, each self-learned and compared with those before it."""
+"""The bookkeeping of starts: which comes next, which is the best so far, and when to stop."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.tree_util import Partial
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jgalign.alignment import supervision, verdict
-from jgalign.alignment.cloud import FILE, Cloud, comparable
-from jgalign.alignment.config import Config
-from jgalign.alignment.costly import costly_start
-from jgalign.alignment.matching import closest
-from jgalign.alignment.self_learning import RECORDED_ROUNDS, self_learn
-from jgalign.alignment.starts import Recipe, coarse_start, recipes
-from jgalign.alignment.supervision import Dictionary
-from jgalign.mapping import Mapping
-from jgalign.ops.control import when
-from jgalign.ops.neighbours import is_flat
-from jgalign.ops.products import matmul
+from jgalign.alignment import verdict
+from jgalign.alignment.evidence import enter, examine, unexamined
+from jgalign.alignment.problem import Problem
+from jgalign.alignment.refinement import loop
+from jgalign.alignment.starts import Recipe, component_start, dictionary_start, transport_start
+from jgalign.alignment.status import Code, Rule, Status
+from jgalign.mapping import Mapping, check_mapping
+from jgalign.ops.control import blank, choose, fetched, when
 
-# Two maps are compared by their translations of this many words.
-PROBE_WORDS = 1000
-# An easy pair is settled within the first starts. A hard one's cheap starts are rougher, and learn for longer.
-QUICK_STARTS, QUICK_ROUNDS, SLOW_ROUNDS = 4, 5, 14
+Start = Callable[[PRNGKeyArray, Problem], Mapping]
+# The transport starts in the order they are tried, each with its guess at the most frequent words.
+RECIPES = (
+    (0, Recipe()),
+    (0, Recipe(rank=0.0, profile=3.0, share=1.0)),
+    (1, Recipe()),
+    (0, Recipe(share=1.0, whitening=0.4)),
+    (0, Recipe(rank=0.0, profile=3.0, share=0.75)),
+    (2, Recipe()),
+    (0, Recipe(share=0.5, whitening=0.1)),
+    (3, Recipe(share=0.56, whitening=0.25)),
+    (1, Recipe(share=0.56, whitening=0.25)),
+    (4, Recipe(share=0.56, whitening=0.25)),
+)
+# A pair with less contrast than this is hard, and goes on gaining in a thorough refinement.
+EASY_CONTRAST = 0.55
 
 
-class Problem(NamedTuple):
-    """What is to be aligned."""
+class Attempt(NamedTuple):
+    """How a start sees the problem: under which guess at the most frequent words, and whether with the known pairs."""
 
-    source: Cloud
-    target: Cloud
-    dictionary: Dictionary | None
+    guess: Int[Array, ""]
+    heeds: Bool[Array, ""]
 
 
 class State(NamedTuple):
-    """What the starts so far have found; later slots are empty.
+    """What the starts so far have found.
 
     Attributes:
-        rotations: Each start's rotation, in the clouds' coordinates.
-        orders: The guess at the most frequent words that each start took.
-        evidence: What the verdict is drawn from.
-        curves: How each start's self-learning converged; see `self_learn`.
+        starts: How many were made.
+        mapping: What self-learning made of the best one.
+        status: The verdict on that.
+        attempt: How that start saw the problem.
+        contrasts: Each start's contrast; later slots are 0.
+        distances: How each start's self-learning converged; see `Plan.distance`.
     """
 
-    rotations: Float[Array, "starts k k"]
-    orders: Int[Array, " starts"]
-    evidence: verdict.Evidence
-    curves: Float[Array, "starts rounds"]
+    starts: Int[Array, ""]
+    mapping: Mapping
+    status: Status
+    attempt: Attempt
+    contrasts: Float[Array, " slots"]
+    distances: Float[Array, "slots rounds"]
 
 
-class Start(NamedTuple):
-    """A rough map, with the order it was found in and the known pairs' pull on it."""
+class Slot(NamedTuple):
+    """One start: its kind, as a place in `Schedule.kinds`, and what sets it apart from others of that kind."""
 
-    matrix: Float[Array, "k k"]
-    order: Int[Array, ""]
-    anchors: Float[Array, "k k"]
+    kind: int | Array
+    guess: int | Array = 0
+    heeds: bool | Array = True
+    recipe: Recipe = Recipe()
+
+
+class Schedule(NamedTuple):
+    """The kinds of start, each a function of a key, a problem and a `Recipe`, and all starts as one `Slot`."""
+
+    kinds: tuple[Partial, ...]
+    slots: Slot
+
+
+def schedule(problem: Problem, initial: Mapping | None, starts: Sequence[Start] | None) -> Schedule:
+    """`initial`, and then the user's own `starts` or else ours."""
+    if not all(map(callable, starts or ())):
+        raise TypeError("starts must be functions (key, problem) -> Mapping; a finished mapping goes in initial=")
+    given = [] if initial is None else [Partial(_given, initial)]
+    own = [Partial(_plain, start if isinstance(start, Partial) else Partial(start)) for start in starts or ()]
+    kinds = [*given, *own]
+    slots = [Slot(kind) for kind in range(len(kinds))]
+    if starts is None:
+        config, known = problem.config, problem.dictionary is not None
+        if known:
+            kinds.append(Partial(_plain, Partial(dictionary_start)))
+            slots.append(Slot(len(kinds) - 1))
+        kinds.append(Partial(transport_start))
+        # The known pairs may be wrong, so every other start does without them.
+        for index in range(config.max_starts - known):
+            again, place = divmod(index // (1 + known), len(RECIPES))
+            guess, recipe = RECIPES[place]
+            # Past the end of the table, the recipes come again in other numbers of components.
+            recipe = recipe._replace(share=recipe.share * (1 - again % 6 / 16))
+            slots.append(Slot(len(kinds) - 1, guess % len(problem.source.orders), index % 2 == 0, recipe))
+        large = min(len(cloud.present) for cloud in problem[:2]) >= config.start_words
+        if large and config.costly_starts and not problem.by_distance:
+            kinds.append(Partial(_plain, Partial(component_start)))
+            slots += [Slot(len(kinds) - 1, heeds=index % 2 == 0) for index in range(config.costly_starts)]
+    if not slots:
+        raise ValueError("starts is empty, and no initial mapping is given")
+    dtypes = Slot(np.int32, np.int32, bool, Recipe(*[problem.source.axes.dtype] * len(Recipe._fields)))  # type: ignore[arg-type]
+    return Schedule(tuple(kinds), jax.tree.map(lambda dtype, *column: np.array(column, dtype), dtypes, *slots))
+
+
+def _given(mapping: Mapping, *_: object) -> Mapping:
+    return mapping
+
+
+def _plain(start: Start, key: PRNGKeyArray, problem: Problem, _: Recipe) -> Mapping:
+    return start(key, problem)
 
 
 @jax.jit
-def init(key: PRNGKeyArray, problem: Problem, config: Config) -> State:
-    """The state before any start. Give `init` and every `step` the same key."""
-    source, target, dictionary = problem
-    size, dtype = source.frame.matrix.shape[1], source.frame.matrix.dtype
-    large = min(len(source.embedding.mean), len(target.embedding.mean)) >= config.start_words and not is_flat(size)
-    slots = config.max_starts + config.costly_starts * large
-    zero = jnp.array(0, jnp.int32)
-    right, tried = (
-        (zero, zero)
-        if dictionary is None
-        else supervision.held_out(key, source, target, dictionary, config.search_words)
-    )
-    evidence = verdict.Evidence(
-        starts=zero,
-        contrasts=jnp.full(slots, -jnp.inf, dtype),
-        samples=jnp.zeros(slots, jnp.int32),
-        agreements=jnp.zeros((slots, slots), dtype),
-        held_out_right=right,
-        held_out_tried=tried,
-        finite=source.finite & target.finite,
-        cheap_starts=zero + config.max_starts,
-    )
+def seen(problem: Problem, attempt: Attempt) -> Problem:
+    """The problem as an attempt sees it."""
+    return problem.reordered(attempt.guess).heeding(attempt.heeds)
+
+
+@jax.jit
+def init(key: PRNGKeyArray, problem: Problem, slots: Slot) -> State:
+    """The state before any start."""
+    evidence, mapping, distances = unexamined(key, problem)
+    zero, record = jnp.zeros((), jnp.int32), jnp.tile(distances, (jnp.size(slots.kind), 1))
+    status = blank(verdict.conclude, evidence)
     return State(
-        jnp.zeros((slots, size, size), dtype),
-        jnp.zeros(slots, jnp.int32),
-        evidence,
-        jnp.zeros((slots, RECORDED_ROUNDS), dtype),
+        zero, mapping, status._replace(code=zero + Code.FAILED.value), Attempt(zero, zero > 0), record[:, 0], record
     )
 
 
-def step(key: PRNGKeyArray, state: State, problem: Problem, config: Config) -> State:
-    """Make the next start."""
-    blank = jnp.zeros_like(state.rotations[0])
-    start = Start(blank, state.orders[0], blank)
-    start = when(~costly(state), lambda key: propose(key, state, problem, config), key, start)
-    if len(state.rotations) > config.max_starts:
-        start = when(costly(state), lambda key: propose_costly(key, state, problem, config), key, start)
-    result: State = add(state, start, problem, config)
-    return result
+def step(key: PRNGKeyArray, state: State, problem: Problem, plan: Schedule) -> State:
+    """Make the next start, self-learn from it, and judge the result."""
+    _, (index, slots) = fetched((state.starts, plan.slots))
+    slot = jax.tree.map(lambda column: column[index], slots)
+    attempt, key = Attempt(slot.guess, slot.heeds), jax.random.fold_in(key, index)
+    view = seen(problem, attempt)
+    entered: Any = None
+    for kind, start in enumerate(plan.kinds):
+
+        def make(key: PRNGKeyArray, start: Partial = start) -> loop.State:
+            mapping = start(key, view, slot.recipe)
+            check_mapping(mapping, "what a start returns")
+            return enter(mapping, view)
+
+        entered = when(slot.kind == kind, make, key, entered)
+    # The known pairs are evidence on every map, whether or not its start heeded them.
+    evidence, mapping, distances = examine(key, entered, view._replace(dictionary=problem.dictionary), True)
+    xp, (evidence, distances, contrasts, curves) = fetched((evidence, distances, state.contrasts, state.distances))
+    # What goes on is the map that self-learning has made, so it is no fault of a start that it was a worse one.
+    status = verdict.conclude(evidence._replace(kept=xp.ones_like(evidence.kept)))
+    better = (index == 0) | (verdict.standing(status) > verdict.standing(state.status))
+    best = choose(better, (mapping, status, attempt), (state.mapping, state.status, state.attempt))
+    here = xp.arange(len(contrasts)) == index
+    return State(
+        index + 1, *best, xp.where(here, status.contrast, contrasts), xp.where(here[:, None], distances, curves)
+    )
 
 
-def costly(state: State) -> Bool[Array, ""]:
-    """Whether the next start is `propose_costly`'s."""
-    return state.evidence.starts >= state.evidence.cheap_starts
+def _suffice(status: Status) -> Bool[Array, ""]:
+    """Whether the known pairs hold, and are so many that a longer search or refinement has nothing to add."""
+    return verdict.confirms(status) & (8 * status.pairs >= status.words)
 
 
-@jax.jit
-def unfinished(state: State) -> Bool[Array, ""]:
+def unfinished(state: State, problem: Problem) -> Bool[Array, ""]:
     """Whether another start is both needed and within the budget."""
-    evidence = state.evidence
-    return evidence.finite & ~verdict.judge(evidence).aligned & (evidence.starts < len(evidence.contrasts))
+    _, (starts, status, finite) = fetched((state.starts, state.status, problem.finite))
+    # A map that needs a witness may be only partly right, so the transport starts go on looking for a better one.
+    settled = (status.contrast >= verdict.CLEAR_CONTRAST) | (status.rule == Rule.TIE_BROKEN.value) | _suffice(status)
+    settled = status.aligned & (settled | (starts > problem.config.max_starts))
+    return finite & ~settled & (starts < len(state.contrasts))
 
 
-@jax.jit
-def propose(key: PRNGKeyArray, state: State, problem: Problem, config: Config) -> Start:
-    """The next start's rough map."""
-    source, target, dictionary = problem
-    index = state.evidence.starts
-    gaussian = source.embedding.gaussian and target.embedding.gaussian
-    table = recipes(gaussian=gaussian, dictionary=dictionary is not None)
-    recipe = Recipe(*(jnp.array(column)[index % len(table)] for column in zip(*table, strict=True)))
-    # Past the end of the table, the recipes come again in other numbers of components.
-    recipe = recipe._replace(components=recipe.components - 3 * (index // len(table) % 6))
-    anchors = None
-    if dictionary is not None:
-        # Two starts that confirm each other must not have been told the same pairs.
-        half = dictionary.half(jax.random.fold_in(key, index // 2), index % 2)
-        used = recipe.seeded & jnp.where(verdict.dictionary_suffices(state.evidence), dictionary.known, half.known)
-        anchors = supervision.anchors(source, target, dictionary._replace(known=used))
-    matrix = coarse_start(jax.random.fold_in(key, config.max_starts + index), source, target, recipe, anchors, config)
-    return Start(matrix, jnp.asarray(recipe.order, jnp.int32), jnp.zeros_like(matrix) if anchors is None else anchors)
-
-
-@jax.jit
-def propose_costly(key: PRNGKeyArray, state: State, problem: Problem, config: Config) -> Start:
-    """A start for when the cheap ones disagree."""
-    source, target, dictionary = problem
-    anchors = jnp.zeros_like(state.rotations[0])
-    if dictionary is not None:
-        anchors = supervision.anchors(source, target, dictionary)
-    key = jax.random.fold_in(key, config.max_starts + state.evidence.starts)
-    # Where translations fit as loosely as in a hard pair, a few known pairs would bend the finished map.
-    matrix = costly_start(key, source, target, anchors, config)
-    return Start(matrix, jnp.array(FILE, jnp.int32), jnp.zeros_like(anchors))
-
-
-@jax.jit
-def adopt(mapping: Mapping, problem: Problem) -> Start:
-    """A start from a mapping that was found by other means."""
-    source_axes = matmul(problem.source.frame.matrix.T, mapping.source.matrix)
-    target_axes = matmul(problem.target.frame.matrix.T, mapping.target.matrix)
-    matrix = matmul(source_axes, target_axes.T)
-    matrix *= matrix.shape[0] ** 0.5 / jnp.maximum(jnp.linalg.norm(matrix), jnp.finfo(matrix.dtype).tiny)
-    return Start(matrix, jnp.array(FILE, jnp.int32), jnp.zeros_like(matrix))
-
-
-@jax.jit
-def add(state: State, start: Start, problem: Problem, config: Config) -> State:
-    """Self-learn from `start`, and record the result with its agreement with every earlier one."""
-    x, y = (cloud.points(cloud.head(start.order, config.search_words)) for cloud in problem[:2])
-    evidence, index = state.evidence, state.evidence.starts
-    rounds = jnp.where((index < QUICK_STARTS) | costly(state), QUICK_ROUNDS, SLOW_ROUNDS)
-    rotation, contrast, curve = self_learn(x, y, start.matrix, start.anchors, rounds)
-    rotations = state.rotations.at[index].set(rotation)
-
-    def translate(slot: Array, translations: Array) -> Array:
-        return translations.at[slot].set(closest(matmul(x[:PROBE_WORDS], rotations[slot]), y).indices[:, 0])
-
-    empty = jnp.full((len(rotations), len(x[:PROBE_WORDS])), -1, jnp.int32)
-    translations = jax.lax.fori_loop(0, index + 1, translate, empty)
-    shares = _shares(translations, translations[index], x[:PROBE_WORDS]).at[index].set(0)
-    every_word = (len(x), len(y)) == (len(problem.source.embedding.mean), len(problem.target.embedding.mean))
-    evidence = evidence._replace(
-        starts=index + 1,
-        contrasts=evidence.contrasts.at[index].set(contrast),
-        samples=evidence.samples.at[index].set(FILE if every_word else start.order),
-        agreements=evidence.agreements.at[index].set(shares).at[:, index].set(shares),
-        finite=evidence.finite & jnp.isfinite(start.matrix).all() & jnp.isfinite(contrast),
-    )
-    return State(rotations, state.orders.at[index].set(start.order), evidence, state.curves.at[index].set(curve))
-
-
-def best(state: State) -> tuple[Float[Array, "k k"], Int[Array, ""]]:
-    """The rotation and the order of the best start."""
-    index = verdict.best_start(state.evidence)
-    return state.rotations[index], state.orders[index]
-
-
-@jax.jit
-def conclude(
-    state: State, mapping: Mapping, problem: Problem, config: Config, patient: Bool[Array, ""] | bool = False
-) -> verdict.Status:
-    """The verdict on `mapping`: the search's, provided that the mapping translates as the best start does."""
-    source, target, _ = problem
-    rotation, order = best(state)
-    rows, columns = source.head(order, PROBE_WORDS), target.head(order, config.search_words)
-    expected = closest(matmul(source.points(rows), rotation), target.points(columns)).indices[:, 0]
-    x, y = mapping.map_source(source.embedding.mean[rows]), mapping.map_target(target.embedding.mean[columns])
-    kept = _shares(closest(comparable(x), comparable(y)).indices[:, 0], expected, source.points(rows))
-    finite = state.evidence.finite & jnp.isfinite(x).all() & jnp.isfinite(y).all()
-    return verdict.judge(state.evidence._replace(finite=finite), kept, patient)
-
-
-def _shares(translations: Array, reference: Array, queries: Array) -> Array:
-    """The share of queries translated as in `reference`. A zero vector is translated alike by every map."""
-    present = jnp.any(queries != 0, axis=1)
-    return jnp.sum((translations == reference) & present, axis=-1, dtype=queries.dtype) / jnp.maximum(present.sum(), 1)
+def outcome(state: State, problem: Problem) -> tuple[Problem, Bool[Array, ""]]:
+    """The problem as the refinement should see it, and whether a thorough one is worth its time."""
+    _, (starts, status, (guess, heeds)) = fetched((state.starts, state.status, state.attempt))
+    heeds = heeds & ~(status.aligned & status.disputed)
+    hard = (status.contrast < EASY_CONTRAST) | (starts > problem.config.max_starts)
+    return seen(problem, Attempt(guess, heeds)), status.aligned & hard & ~(heeds & _suffice(status))

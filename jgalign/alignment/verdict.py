@@ -1,145 +1,165 @@
-"""Whether an alignment worked, told without a test lexicon. docs/verdict.md has the calibration."""
+"""The last stage: whether a finished map is right, whoever made it. docs/verdict.md has the calibration."""
 
-from typing import NamedTuple
-
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jax.typing import ArrayLike
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jgalign.settings import Scalar
+from jgalign.alignment.config import Config
+from jgalign.alignment.evidence import MIN_KEPT, Evidence, Measure, enter, examine, unexamined
+from jgalign.alignment.problem import Problem, prepare
+from jgalign.alignment.refinement.matchers import ORDERED
+from jgalign.alignment.status import Code, Rule, Status
+from jgalign.embedding import Embedding
+from jgalign.mapping import Mapping, check_mapping
+from jgalign.ops.compiling import stage
+from jgalign.ops.control import blank, choose, fetched, finite_only, repeat, traced
+from jgalign.ops.neighbours import MAX_DISTANCE_DIMENSION
 
-ALIGNED, UNCERTAIN, FAILED, NOT_FINITE = range(4)
-MIN_AGREEMENT = 0.3
-MIN_CONTRAST = 1.5
-# A start that does not agree with the best one has found another map, which must fit clearly worse.
-MAX_RIVALRY = 0.7
-# Past the cheap starts the best one is a small gain on many, and those that are half way to it are no rivals.
-LATE_RIVAL_AGREEMENT, LATE_MAX_RIVALRY = 0.1, 0.8
-# A start with no more of a rival than this may be right, though none confirms it.
-FAR_AHEAD = 0.35
-# Short of these, all the cheap starts are spent on looking for such a rival.
-CONCLUSIVE_AGREEMENT, CONCLUSIVE_PRODUCT = 0.45, 2.3
-# The final map may differ from the best start in detail, but a map that shares less is another map.
-MIN_KEPT = 0.25
-# The patient refinement leads further from its start, most of all where points have no exact partner.
-PATIENT_MIN_KEPT = 0.1
-# Chance translates one held-out pair in thousands.
-MIN_HELD_OUT_SHARE = 0.04
-MIN_HELD_OUT_PAIRS = 30
-
-_ADVICE = (
-    "Try a small dictionary, identical strings as one, rows sorted by frequency, more starts, "
-    "or vectors trained on more alike text."
-)
+# The wrong maps that a search finds reach a contrast of 0.2, and partly right ones 0.3, as do noisy right ones.
+# So between these two, the geometry needs a witness that it never saw.
+CLEAR_CONTRAST, MIN_CONTRAST = 0.4, 0.23
+MIN_SIGNIFICANCE = 4.5
+MIN_RANKS = 0.25
+# Chance translates one known pair in thousands.
+MIN_HELD_OUT = 0.04
+# A close fit to less of a side than this is a fit to one of its parts.
+MIN_SHARE = 0.6
 
 
-class Evidence(NamedTuple):
-    """What a search has seen.
+def assess(
+    key: PRNGKeyArray,
+    mapping: Mapping,
+    source: Embedding | ArrayLike,
+    target: Embedding | ArrayLike,
+    config: Config | None = None,
+    *,
+    dictionary: ArrayLike | None = None,
+    source_mask: ArrayLike | None = None,
+    target_mask: ArrayLike | None = None,
+) -> Status:
+    """The verdict on any `mapping` between two raw spaces. The other arguments are those of `align`.
 
-    Attributes:
-        starts: How many starts it has made.
-        contrasts: Each start's contrast with a decoy.
-        samples: Which words each start ran on. Contrasts compare only on the same words.
-        agreements: For each two starts, the share of words that they translate alike; 0 on the diagonal.
-        held_out_right: Pairs of one half of the dictionary that the other half translates.
-        held_out_tried: How many were tried.
-        finite: Whether all numbers so far are finite.
-        cheap_starts: How many of the slots are for cheap starts. Costly ones have the rest.
+    This is pure, and works under `jit` and `vmap`. No gradient passes into it.
+
+    >>> x = jax.random.normal(jax.random.key(0), (200, 2))
+    >>> turn = jnp.array([[0.6, 0.8], [-0.8, 0.6]])
+    >>> [assess(jax.random.key(1), Mapping.from_matrix(m), x, x @ turn).verdict for m in (turn, -turn)]
+    ['aligned', 'failed']
     """
-
-    starts: Int[Array, ""]
-    contrasts: Float[Array, " slots"]
-    samples: Int[Array, " slots"]
-    agreements: Float[Array, "slots slots"]
-    held_out_right: Int[Array, ""]
-    held_out_tried: Int[Array, ""]
-    finite: Bool[Array, ""]
-    cheap_starts: Int[Array, ""]
+    check_mapping(mapping, "mapping")
+    problem = prepare(source, target, config, dictionary=dictionary, source_mask=source_mask, target_mask=target_mask)
+    arguments = jax.lax.stop_gradient((key, mapping, problem))
+    status: Status = (_compiled if traced(arguments) else judge)(*arguments)
+    return jax.device_put(status)
 
 
-class Status(NamedTuple):
-    """A verdict and its evidence. Every field is an array, so it passes through `jit` and `vmap`.
+def judge(key: PRNGKeyArray, mapping: Mapping, problem: Problem) -> Status:
+    """`assess` on a prepared problem. Rows that are in no order are judged under each guess at the frequent ones."""
+    every_word = max(len(cloud.present) for cloud in problem[:2]) <= problem.config.search_words
+    guesses = 1 if every_word else len(problem.source.orders)
 
-    Attributes:
-        code: 0 aligned, 1 uncertain, 2 failed, 3 failed on numbers that are not finite.
-        starts: How many starts were made.
-        contrast: By how many nats a word the best start fits the target better than a decoy of it.
-        agreement: The largest share of its translations that another start has too.
-        rivalry: The most contrast of a start that disagrees with it, as a share of its own.
-        kept: The share of its translations that the final mapping has too.
-        held_out: The share of one half of the dictionary that the other half translates; 0 without one.
-    """
+    def turn(carry: tuple[Array, Status]) -> tuple[Array, Status]:
+        guess, best = carry
+        ordered = reordered(problem, guess)
+        status = conclude(examine(key, enter(mapping, ordered), ordered, False).evidence)
+        status = status._replace(ordered=status.ordered & (guess == 0))
+        return guess + 1, choose((guess == 0) | (standing(status) > standing(best)), status, best)
 
-    code: Int[Array, ""]
-    starts: Int[Array, ""]
-    contrast: Float[Array, ""]
-    agreement: Float[Array, ""]
-    rivalry: Float[Array, ""]
-    kept: Float[Array, ""]
-    held_out: Float[Array, ""]
+    def undecided(carry: tuple[Array, Status]) -> Array:
+        guess, best = carry
+        return (guess == 0) | ((guess < guesses) & (best.code != Code.NOT_FINITE.value) & ~best.aligned & ~best.ordered)
 
-    @property
-    def aligned(self) -> Bool[Array, ""]:
-        """Whether the mapping can be trusted. This works inside compiled code and on a batch."""
-        return self.code == ALIGNED
-
-    @property
-    def verdict(self) -> str:
-        """One run's verdict: "aligned", "uncertain" or "failed"."""
-        return ("aligned", "uncertain", "failed", "failed")[int(self.code)]
-
-    @property
-    def message(self) -> str:
-        """One run's verdict in words, with advice."""
-        if self.code == NOT_FINITE:
-            return "failed: a vector or a setting is not finite, or a variance is not positive."
-        if self.aligned and self.agreement < MIN_AGREEMENT:
-            return f"aligned: half of the dictionary translates {self.held_out:.0%} of the other half."
-        if self.aligned:
-            return f"aligned: two independent starts agree on {self.agreement:.0%} of their translations."
-        if self.agreement < MIN_AGREEMENT:
-            cause = f"none of {self.starts} starts confirms the best one (agreement {self.agreement:.0%})"
-        elif self.contrast < MIN_CONTRAST:
-            cause = f"the starts agree, but fit a decoy nearly as well (contrast {self.contrast:.2f})"
-        elif self.rivalry > MAX_RIVALRY:
-            cause = "two different maps fit equally well"
-        else:
-            return (
-                f"{self.verdict}: the spaces can be aligned, but this mapping has only {self.kept:.0%} of the "
-                "translations that the search found. Try the default settings."
-            )
-        return f"{self.verdict}: {cause}. {_ADVICE}"
+    return repeat(undecided, turn, fetched(_before(key, problem))[1])[1]
 
 
-def dictionary_suffices(evidence: Evidence) -> Bool[Array, ""]:
-    """Whether the dictionary is large and right enough to fix the map without a search."""
-    return evidence.held_out_right >= jnp.maximum(MIN_HELD_OUT_PAIRS, MIN_HELD_OUT_SHARE * evidence.held_out_tried)
+@jax.jit
+def _before(key: PRNGKeyArray, problem: Problem) -> tuple[Array, Status]:
+    return jnp.zeros((), jnp.int32), blank(conclude, unexamined(key, problem).evidence)
 
 
-def best_start(evidence: Evidence) -> Int[Array, ""]:
-    """The start with the most contrast, out of those that another confirms if there are any."""
-    confirmed = (evidence.agreements.max(axis=1) >= MIN_AGREEMENT) & (evidence.contrasts >= MIN_CONTRAST)
-    return jnp.argmax(jnp.where(confirmed | ~confirmed.any(), evidence.contrasts, -jnp.inf))
+_compiled = stage(judge)
+reordered = jax.jit(Problem.reordered)
 
 
-def judge(evidence: Evidence, kept: Scalar = 1.0, patient: Bool[Array, ""] | bool = False) -> Status:
-    """The verdict on a mapping that has the share `kept` of the best start's translations.
+def standing(status: Status) -> Float[Array, ""]:
+    """A number by which maps of one pair compare: those that are aligned first, and then by contrast."""
+    xp, status = fetched(status)
+    return xp.where(
+        status.aligned, status.contrast + 2, xp.where(status.code == Code.NOT_FINITE.value, -2, status.contrast)
+    )
 
-    `patient` tells that the patient refinement made it from that start.
-    """
-    best, dtype = best_start(evidence), evidence.contrasts.dtype
-    contrast, agreement = evidence.contrasts[best], evidence.agreements[best].max()
-    late = best >= evidence.cheap_starts
-    disagrees = (evidence.agreements[best] < jnp.where(late, LATE_RIVAL_AGREEMENT, MIN_AGREEMENT)).at[best].set(False)
-    rival = jnp.max(evidence.contrasts, where=disagrees & (evidence.samples == evidence.samples[best]), initial=0)
-    rivalry = jnp.where(contrast > 0, rival / contrast, 1)
-    confirmed, distinct = agreement >= MIN_AGREEMENT, contrast >= MIN_CONTRAST
-    supervised = dictionary_suffices(evidence) & (evidence.starts > 0)
-    conclusive = (agreement >= CONCLUSIVE_AGREEMENT) & (agreement * contrast >= CONCLUSIVE_PRODUCT)
-    settled = conclusive | (evidence.starts >= evidence.cheap_starts)
-    found = supervised | (confirmed & distinct & settled & (rivalry <= jnp.where(late, LATE_MAX_RIVALRY, MAX_RIVALRY)))
-    code = jnp.where(distinct & (confirmed | (rivalry <= FAR_AHEAD)), UNCERTAIN, FAILED)
-    same = kept >= jnp.where(patient, PATIENT_MIN_KEPT, MIN_KEPT)
-    code = jnp.where(found, jnp.where(same, ALIGNED, FAILED), code)
-    code = jnp.where(evidence.finite, code, NOT_FINITE).astype(jnp.int32)
-    held_out = (evidence.held_out_right / jnp.maximum(evidence.held_out_tried, 1)).astype(dtype)
-    return Status(code, evidence.starts, contrast, agreement, rivalry, jnp.asarray(kept, dtype), held_out)
+
+def _gain(measure: Measure, words: Array) -> tuple[Array, Array]:
+    """A measure's contrast and significance. What passes a space's agreement with itself counts for nothing."""
+    xp, (measure, words) = fetched((measure, words))
+    found, wrong = xp.clip(measure.found, 0, xp.maximum(measure.own, 0)), measure.wrong
+    # On this scale a share has the same standard error whatever its size.
+    angles = xp.arcsin(xp.sqrt(xp.clip(xp.stack([found, wrong]), 0, 1)))
+    # A space whose neighbourhoods have no finer structure leaves no room between the two.
+    contrast = xp.maximum((found - wrong) / xp.maximum(measure.own - wrong, 0.05), -1)
+    return contrast, 2 * xp.sqrt(words.astype(found.dtype)) * (angles[0] - angles[1])
+
+
+def confirms(status: Status | Evidence) -> Bool[Array, ""]:
+    """Whether so many known pairs hold that chance, or a fit that has learned them by heart, cannot explain it."""
+    count = status.held_out * status.pairs.astype(status.held_out.dtype)
+    return (status.held_out >= MIN_HELD_OUT) & (count >= MIN_SIGNIFICANCE**2)
+
+
+def conclude(evidence: Evidence) -> Status:
+    """Apply the rules."""
+    xp, evidence = fetched(evidence)
+    points, neighbourhoods, words = evidence.points, evidence.neighbourhoods, evidence.words
+    # The measure that is nearest to a clear result, or furthest past it, decides.
+    measure, (contrast, significance) = points, _gain(points, words)
+    for other, usable in ((evidence.twins, True), (neighbourhoods, evidence.dimension > MAX_DISTANCE_DIMENSION)):
+        gains = (contrast, significance), _gain(other, words)
+        old, new = (xp.minimum(gain[0] / CLEAR_CONTRAST, gain[1] / MIN_SIGNIFICANCE) for gain in gains)
+        measure, (contrast, significance) = choose(usable & (new > old), (other, gains[1]), (measure, gains[0]))
+    above = (significance >= MIN_SIGNIFICANCE) & (contrast >= MIN_CONTRAST)
+    clear = above & (contrast >= CLEAR_CONTRAST)
+    # Whatever the map, up to two thirds of the points of two samples of one cloud are partnered.
+    copy_contrast, copy_significance = _gain(points._replace(wrong=2 * points.own / 3), words)
+    copy = (copy_contrast >= CLEAR_CONTRAST) & (copy_significance >= MIN_SIGNIFICANCE)
+    ordered = evidence.order >= ORDERED
+    holding = {
+        Rule.CLEAR: clear,
+        Rule.TIE_BROKEN: copy & (evidence.held_out > 0.5),
+        Rule.RANKS: above
+        & (evidence.ranks >= xp.maximum(MIN_RANKS, MIN_SIGNIFICANCE / xp.sqrt(words.astype(contrast.dtype) + 1))),
+        # Pairs may have been mined under a wrong map. Where ranks could have borne the map out, they have to.
+        Rule.DICTIONARY: above & confirms(evidence) & ~ordered,
+    }
+    fits = xp.stack(list(holding.values())).any()
+    # Where words have no exact partners, two good maps translate differently, and the given one may be the better.
+    better = evidence.unlearned > 1.2 * xp.maximum(neighbourhoods.found, 0)
+    holding |= {
+        Rule.NOT_FINITE: ~evidence.finite,
+        Rule.PARTIAL: clear & (xp.minimum(evidence.source_share, evidence.target_share) < MIN_SHARE),
+        Rule.IMPROVABLE: fits & (evidence.kept < MIN_KEPT) & ~better,
+        Rule.AMBIGUOUS: copy,
+        Rule.WEAK: (contrast >= MIN_CONTRAST) & (significance >= MIN_SIGNIFICANCE / 2),
+        Rule.CHANCE: xp.array(True),
+    }
+    rule = xp.stack([holding[rule] for rule in Rule]).argmax().astype(xp.int32)
+    status = Status(
+        code=xp.array([rule.code.value for rule in Rule], xp.int32)[rule],
+        rule=rule,
+        starts=xp.zeros((), xp.int32),
+        agreement=measure.found,
+        rivalry=measure.wrong / xp.maximum(measure.found, 1e-3),
+        contrast=contrast,
+        significance=significance,
+        kept=evidence.kept,
+        ranks=evidence.ranks,
+        source_share=evidence.source_share,
+        target_share=evidence.target_share,
+        held_out=evidence.held_out,
+        pairs=evidence.pairs,
+        disputed=(evidence.pairs > 0) & (evidence.held_out < MIN_HELD_OUT) & evidence.finite,
+        ordered=ordered,
+        words=words,
+        dimension=evidence.dimension,
+    )
+    return finite_only(status)

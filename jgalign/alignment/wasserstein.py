@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jgalign.ops.normalise import lengths
 from jgalign.ops.orthogonal import nearest_orthogonal
 from jgalign.ops.products import matmul
+from jgalign.ops.sampling import sample_rows
 from jgalign.ops.transport import Transport, sinkhorn
 
 
@@ -39,24 +40,6 @@ def init(rotation: Float[Array, "d d"], optimiser: optax.GradientTransformation)
     return State(rotation, optimiser.init(rotation))
 
 
-def sample_rows(key: PRNGKeyArray, count: int, size: int) -> Int[Array, " size"]:
-    """`size` distinct rows out of `count`, each equally likely; all rows if there are fewer.
-
-    One row comes from each of `size` stretches, which needs no sort.
-
-    >>> sorted(sample_rows(jax.random.key(0), 3, 5).tolist())
-    [0, 1, 2]
-    """
-    size = min(size, count)
-    width, wider = divmod(count, size)
-    index = jnp.arange(size + 1)
-    edges = index * width + index * wider // size
-    draws = jax.random.bits(key, (size + 1,), jnp.uint32) >> 1
-    draws = draws.astype(edges.dtype)
-    # Stretches differ in length by one; turning them all by a random amount evens the chances out.
-    return (edges[:-1] + draws[:-1] % jnp.diff(edges) + draws[-1] % count) % count
-
-
 def update(
     state: State,
     source: Float[Array, "b d"],
@@ -65,6 +48,8 @@ def update(
     *,
     epsilon: Float[Array, ""] | float = 0.05,
     extra_cost: Float[Array, "b c"] | None = None,
+    source_mask: Bool[Array, " b"] | None = None,
+    target_mask: Bool[Array, " c"] | None = None,
     tolerance: Float[Array, ""] | float = 1e-3,
     max_iterations: int = 1000,
     slack: Float[Array, ""] | float = 0.0,
@@ -73,13 +58,22 @@ def update(
 
     The plan P is Sinkhorn's for the cost `extra_cost` - X R Yᵀ. The optimiser gets the gradient
     -Xᵀ P Y / b, and its result is projected onto O(d). `optax.sgd(500.0)` gives the paper's step.
-    `tolerance` and `max_iterations` go to `sinkhorn`, and `slack` to `nearest_orthogonal`.
+    The masks, `tolerance` and `max_iterations` go to `sinkhorn`, and `slack` to `nearest_orthogonal`.
     """
     cost = matmul(matmul(source, -state.rotation), target.T)
     cost = cost if extra_cost is None else cost + extra_cost
     floor = -lengths(source)[:, 0] * lengths(target).max() if extra_cost is None else None
-    transport = sinkhorn(cost, epsilon, floor=floor, tolerance=tolerance, max_iterations=max_iterations)
-    gradient = matmul(source.T, transport.match(target)) / -len(source)
+    transport = sinkhorn(
+        cost,
+        epsilon,
+        source_mask=source_mask,
+        target_mask=target_mask,
+        floor=floor,
+        tolerance=tolerance,
+        max_iterations=max_iterations,
+    )
+    size = len(source) if source_mask is None else source_mask.sum(dtype=source.dtype)
+    gradient = matmul(source.T, transport.match(target)) / -size
     change, optimiser_state = optimiser.update(gradient, state.optimiser_state, state.rotation)
     rotation = move(state.rotation, jnp.asarray(change), slack)
     info = Info(-matmul(gradient.ravel(), state.rotation.ravel()), transport.iterations, transport.converged)

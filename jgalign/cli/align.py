@@ -3,99 +3,73 @@
 import argparse
 import dataclasses
 import json
-import sys
 import time
-from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 import jax
-import numpy as np
 
 import jgalign
 from jgalign.alignment import search
-from jgalign.cli.console import DONE, NOT_ALIGNED, ProgressLine, conclude, require_plots
-from jgalign.cli.tables import check_words, embedding_of, gold_rows, mapped, read_sides, write_mapped
+from jgalign.cli import results
+from jgalign.cli.console import ProgressLine, require_plots
+from jgalign.cli.tables import check_dimension, check_words, embedding_of, gold_rows, read_sides
 from jgalign.io.errors import InputError
-from jgalign.io.lexicon import known_pairs, read_lexicon, unknown_words
-from jgalign.io.mapping import write_mapping
-from jgalign.io.output import check_replaceable, staged
-from jgalign.io.vectors import Table, files_of
-
-RESULTS = ("src.vec", "tgt.vec", "src.npz", "tgt.npz", "mapping.npz")
-REPORT, PAGE = "report.json", "report.html"
+from jgalign.io.lexicon import read_lexicon
+from jgalign.io.mapping import read_mapping
+from jgalign.io.output import staged
 
 
 def run(options: argparse.Namespace) -> int:
-    """Align, and write the results or, if the verdict is not `aligned`, the report alone."""
+    """Align, and write the results or, if the verdict is not `aligned`, the report and the unconfirmed map."""
     config = _config(options)
-    inputs = [*files_of(options.source), *files_of(options.target), *filter(None, (options.dictionary, options.test))]
-    check_replaceable([options.out / name for name in RESULTS], inputs, overwrite=options.overwrite)
-    reports = [options.out / PAGE, options.out / REPORT]
-    check_replaceable(reports, inputs, overwrite=options.overwrite or _refused(options.out / REPORT))
-    with staged(options.out, (*RESULTS, PAGE, REPORT)) as folder, ProgressLine(quiet=options.quiet) as progress:
+    names = results.check_folder(options, options.dictionary, options.test, initial=options.initial)
+    with staged(options.out, names) as folder, ProgressLine(quiet=options.quiet) as progress:
         times = [time.monotonic()]
         lexicon, test = (
             read_lexicon(path, options.encoding) if path else None for path in (options.dictionary, options.test)
         )
-        source, target = read_sides(options, progress)
-        for path, table in ((options.source, source), (options.target, target)):
-            check_words(path, table, Path(RESULTS[0]))
-        gold = gold_rows(options.test, test, source, target) if test else {}
-        dictionary, counts = _known_rows(options, lexicon, source, target)
+        initial = read_mapping(options.initial) if options.initial else None
+        tables = read_sides(options, progress)
+        for side, path in enumerate((options.source, options.target)):
+            check_words(path, tables[side], Path(results.RESULTS[0]))
+            if initial:
+                check_dimension(path, tables[side], initial[side])
+        gold = gold_rows(options.test, test, *tables) if test else {}
+        dictionary, counts = results.known_rows(options, lexicon, *tables, identical=options.identical)
         times.append(time.monotonic())
 
         states: list[search.State] = []
-        sides = embedding_of(source), embedding_of(target)
         mapping, status = jax.device_get(
             jgalign.align_with_progress(
                 jax.random.key(options.seed),
-                *sides,
+                embedding_of(tables[0]),
+                embedding_of(tables[1]),
                 config,
                 dictionary=dictionary,
+                initial=initial,
                 progress=progress,
                 searched=states.append,
             )
         )
-        del sides
         times.append(time.monotonic())
 
-        if status.aligned:
-            progress("writing")
-            write_mapping(folder / "mapping.npz", mapping)
-            write_mapped(folder / "src", mapped(options.source, source, mapping.source))
-            write_mapped(folder / "tgt", mapped(options.target, target, mapping.target))
-        times.append(time.monotonic())
-        gaussian = source.gaussian and target.gaussian
+        progress("writing")
+        prefix = results.write_results(options, folder, names, mapping, tables, bool(status.aligned))
         report = {
-            "verdict": status.verdict,
-            "message": status.message,
-            "evidence": {name: round(value.item(), 4) for name, value in status._asdict().items() if name != "code"},
-            "source": _describe(options.source, source),
-            "target": _describe(options.target, target),
+            **results.judged(status),
             "dictionary": counts,
-            "covariance_refinement": gaussian and options.preset == "paper",
+            "covariance_refinement": all(table.gaussian for table in tables) and options.preset == "paper",
             "settings": {"preset": options.preset, "seed": options.seed, **dataclasses.asdict(config)},
-            "versions": {"jgalign": jgalign.__version__, **{name: metadata.version(name) for name in ("jax", "optax")}},
-            "device": jax.devices()[0].device_kind,
-            "seconds": dict(zip(("read", "align", "write"), np.diff(times).round(2).tolist(), strict=True)),
+            **results.circumstances(options, tables, [*times, time.monotonic()]),
         }
-        (folder / REPORT).write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
+        (folder / (prefix + results.REPORT)).write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
         if options.html:
             from jgalign.report.page import page
 
             progress("drawing")
-            content = page(report, states[-1], mapping, (source, target), gold)
-            (folder / PAGE).write_text(content, encoding="utf-8", errors="backslashreplace")
-    if not status.aligned:
-        if options.json:
-            print(json.dumps(report))
-        print(f"jgalign: {status.message} Only the report was written, to {options.out}.", file=sys.stderr)
-        return NOT_ALIGNED
-    spaced = any(" " in word for table in (source, target) for word in table.words)
-    note = " The .vec files have _ for a space inside a word; the .npz files have the words as they were." * spaced
-    conclude(options, f"{status.message} The results are in {options.out}.{note}", report)
-    return DONE
+            content = page(report, states[-1] if states else None, mapping, tables, gold)
+            (folder / (prefix + results.PAGE)).write_text(content, encoding="utf-8", errors="backslashreplace")
+    return results.close(options, report, tables, bool(status.aligned))
 
 
 def _config(options: argparse.Namespace) -> jgalign.Config | jgalign.PaperConfig:
@@ -107,53 +81,7 @@ def _config(options: argparse.Namespace) -> jgalign.Config | jgalign.PaperConfig
     config = jgalign.Config(orthogonal=options.orthogonal, **{name: n for name, n in budget.items() if n is not None})
     if options.preset == "default":
         return config
-    for name in ("dictionary", "identical", "orthogonal"):
+    for name in ("dictionary", "identical", "initial", "orthogonal"):
         if getattr(options, name):
             raise InputError(f"--{name}", "belongs to the default preset, and cannot go with --preset paper")
     return jgalign.PaperConfig(check=config)
-
-
-def _refused(report: Path) -> bool:
-    """Whether `report` is ours and tells of no result, so that another try may replace it."""
-    try:
-        content = json.loads(report.read_bytes())
-        return content["verdict"] != "aligned" and "jgalign" in content["versions"]
-    except (OSError, ValueError, LookupError, TypeError):
-        return False
-
-
-def _known_rows(
-    options: argparse.Namespace, lexicon: list[tuple[str, str]] | None, source: Table, target: Table
-) -> tuple[np.ndarray | None, dict[str, int] | None]:
-    """The rows of the known pairs, and counts for the report."""
-    if lexicon is None and not options.identical:
-        return None, None
-    sources, targets = source.rows(), target.rows()
-    pairs, counts = [], {}
-    if lexicon is not None:
-        pairs = known_pairs(options.dictionary, lexicon, sources, targets)
-        counts = {
-            "pairs": len(lexicon),
-            "pairs_with_unknown_words": len(lexicon) - len(pairs),
-            "unknown_source_words": len(unknown_words([left for left, _ in lexicon], sources)),
-            "unknown_target_words": len(unknown_words([right for _, right in lexicon], targets)),
-        }
-    if options.identical:
-        identical = [(row, targets[word]) for word, row in sources.items() if word in targets]
-        if not identical and not pairs:
-            raise InputError(options.target, f"shares no word with {options.source}; leave out --identical")
-        counts["identical"] = len(identical)
-        pairs += identical
-    # Sorted, so that the order of the file's lines does not change the result.
-    rows = np.unique(np.array(pairs, np.int32), axis=0)
-    return rows, {**counts, "used": len(rows)}
-
-
-def _describe(path: Path, table: Table) -> dict[str, Any]:
-    return {
-        "file": str(path),
-        "words": len(table.words),
-        "dimension": table.vectors.shape[1],
-        "gaussian": table.gaussian,
-        "repeated_words_left_out": table.duplicates,
-    }

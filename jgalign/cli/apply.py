@@ -4,20 +4,25 @@ import argparse
 
 from jgalign.cli.console import DONE, conclude
 from jgalign.cli.tables import mapped
+from jgalign.io.errors import InputError
 from jgalign.io.mapping import read_mapping
 from jgalign.io.output import staged_files
 from jgalign.io.vectors import check_writable, files_of, read_table, write_table
 
 
 def run(options: argparse.Namespace) -> int:
-    """Write the vectors in the shared space."""
+    """Write the vectors in the shared space, or among the other side's raw vectors."""
+    if options.into == options.side:
+        raise InputError(f"--into {options.into}", "is the side that the vectors are in; name the other one")
     inputs = [options.mapping, *files_of(options.vectors)]
     with staged_files(files_of(options.out, writing=True), inputs, overwrite=options.overwrite) as path:
-        space_map = getattr(read_mapping(options.mapping), options.side)
+        maps = read_mapping(options.mapping)._asdict()
         table = read_table(options.vectors, options.max_words, options.encoding)
         if options.underscores:
             table = table.with_underscores(options.vectors)
         check_writable(options.vectors, table, options.out, whole=True)
-        write_table(path, mapped(options.vectors, table, space_map, exact=options.exact))
+        write_table(
+            path, mapped(options.vectors, table, maps[options.side], maps.get(options.into), exact=options.exact)
+        )
     conclude(options, f"Mapped {len(table.words):,} words to {options.out}.", {"words": len(table.words)})
     return DONE

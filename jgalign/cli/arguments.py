@@ -29,11 +29,28 @@ def align(parser: ArgumentParser) -> None:
     add("--seed", type=SEED, default=0, metavar="N", help="(default: 0)")
     add("--dictionary", type=Path, metavar="FILE", help="known pairs of words, one a line")
     add("--identical", action="store_true", help="take words spelled alike as known pairs")
+    add("--initial", type=Path, metavar="MAPPING", help="a mapping.npz to try before any start")
     add("--orthogonal", action="store_true", help="only rotate, so that distances are kept")
-    add("--max-starts", type=integer(2, 1000), metavar="N", help="the most cheap starts (default: 12)")
-    add("--costly-starts", type=integer(0, 1000), metavar="N", help="the most costly ones after those (default: 8)")
+    add("--max-starts", type=integer(1, 1000), metavar="N", help="the most transport starts (default: 12)")
+    add(
+        "--costly-starts", type=integer(0, 1000), metavar="N", help="the most component starts after those (default: 8)"
+    )
     add("--html", action="store_true", help="also write DIR/report.html; needs jgalign[plots]")
     add("--test", type=Path, metavar="FILE", help="a lexicon to score in report.html; it does not change the result")
+
+
+def fit(parser: ArgumentParser) -> None:
+    """Map two embedding files into one space by known pairs alone, with no search."""
+    add = parser.add_argument
+    add("source", type=Path, metavar="SRC", help="vectors in any format that convert reads")
+    add("target", type=Path, metavar="TGT", help="the same for the other side")
+    add("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
+    add(
+        "--dictionary",
+        type=Path,
+        metavar="FILE",
+        help="the pairs, one a line (default: the words that both files have)",
+    )
 
 
 def join(parser: ArgumentParser) -> None:
@@ -82,9 +99,10 @@ def evaluate(parser: ArgumentParser) -> None:
 def apply(parser: ArgumentParser) -> None:
     """Map more raw vectors by a saved mapping."""
     add = parser.add_argument
-    add("mapping", type=Path, metavar="MAPPING", help="the mapping.npz that align wrote")
+    add("mapping", type=Path, metavar="MAPPING", help="the mapping.npz that align or fit wrote")
     add("vectors", type=Path, metavar="VECTORS", help="raw vectors, as align was given them")
     add("--side", choices=("source", "target"), required=True, help="the space that VECTORS are in")
+    add("--into", choices=("shared", "source", "target"), default="shared", help="the space to write (default: shared)")
     add("--out", type=Path, required=True, metavar="FILE", help="the file to write, in the format of its name")
     add("--exact", action="store_true", help="write whole covariances, not just their diagonals")
     add("--underscores", action="store_true", help="write _ for a space inside a word")
@@ -159,7 +177,7 @@ def demo(parser: ArgumentParser) -> None:
     """Align word vectors from English and French novels with no dictionary, and print some translations."""
 
 
-COMMANDS = (align, join, translate, evaluate, apply, convert, train, links, demo)
+COMMANDS = (align, fit, join, translate, evaluate, apply, convert, train, links, demo)
 
 
 def add_shared(parser: ArgumentParser, command: str) -> None:

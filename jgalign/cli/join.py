@@ -9,12 +9,13 @@ import jax
 
 import jgalign
 from jgalign.cli.console import DONE, NOT_ALIGNED, ProgressLine, conclude
+from jgalign.cli.results import judged
 from jgalign.cli.tables import check_words, embedding_of, mapped, write_mapped
 from jgalign.io.errors import InputError
 from jgalign.io.mapping import write_mapping
 from jgalign.io.output import check_replaceable, staged
 from jgalign.io.vectors import files_of, read_table
-from jgalign.ops.neighbours import MAX_FLAT_DIMENSION, is_flat
+from jgalign.ops.neighbours import MAX_DISTANCE_DIMENSION, by_distance
 
 REPORT = "report.json"
 
@@ -30,15 +31,12 @@ def run(options: argparse.Namespace) -> int:
             tables = [read_table(path, options.max_words, options.encoding, progress=progress) for path in paths]
             for path, table in zip(paths, tables, strict=True):
                 check_words(path, table, Path(names[0]))
-                if is_flat(table.vectors.shape[1]):
-                    raise InputError(path, f"has {MAX_FLAT_DIMENSION} dimensions or fewer; use align, pair by pair")
+                if by_distance(table.vectors.shape[1]):
+                    raise InputError(path, f"has {MAX_DISTANCE_DIMENSION} dimensions or fewer; use align, pair by pair")
             maps, attempts = jgalign.align_many(
                 jax.random.key(options.seed), list(map(embedding_of, tables)), progress=progress
             )
-            tried = [
-                {"spaces": [i + 1, j + 1], "verdict": status.verdict, "message": status.message}
-                for i, j, status in attempts
-            ]
+            tried = [{"spaces": [i + 1, j + 1], **judged(status)} for i, j, status in attempts]
             outside = [str(path) for path, space_map in zip(paths, maps, strict=True) if space_map is None]
             report = {"files": list(map(str, paths)), "outside": outside, "attempts": tried, "seed": options.seed}
             if outside:

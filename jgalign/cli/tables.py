@@ -13,7 +13,7 @@ from jgalign.io.errors import InputError
 from jgalign.io.lexicon import known_pairs
 from jgalign.io.mapping import read_mapping
 from jgalign.io.vectors import Table, check_writable, read_table, write_table
-from jgalign.mapping import SpaceMap
+from jgalign.mapping import Mapping, SpaceMap
 
 # Numbers mapped at a time, so that no temporary is as large as the table.
 CHUNK_NUMBERS = 6_000_000
@@ -24,15 +24,16 @@ def embedding_of(table: Table, rows: np.ndarray | slice = slice(None)) -> Embedd
     return Embedding(*jax.device_put(table.arrays(rows)))
 
 
-def mapped(path: Path, table: Table, space_map: SpaceMap, *, exact: bool = False) -> Table:
-    """The table that was read from `path`, in the shared space."""
-    if table.vectors.shape[1] != len(space_map.centre):
-        raise InputError(path, f"has dimension {table.vectors.shape[1]}, but the mapping takes {len(space_map.centre)}")
-    shapes = _apply.eval_shape(space_map, embedding_of(table, slice(1)), exact=exact)
+def mapped(
+    path: Path, table: Table, space_map: SpaceMap, into: SpaceMap | None = None, *, exact: bool = False
+) -> Table:
+    """The table that was read from `path`, in the shared space or in the raw one of the map `into`."""
+    check_dimension(path, table, space_map)
+    shapes = _apply.eval_shape(space_map, into, embedding_of(table, slice(1)), exact)
     arrays = jax.tree.map(lambda part: np.empty((len(table.words), *part.shape[1:]), np.float32), shapes)
     size = max(1, CHUNK_NUMBERS // sum(part.size for part in jax.tree.leaves(shapes)))
     for rows in (slice(first, first + size) for first in range(0, len(table.words), size)):
-        chunk = _apply(space_map, embedding_of(table, rows), exact=exact)
+        chunk = _apply(space_map, into, embedding_of(table, rows), exact)
         for whole, part in zip(jax.tree.leaves(arrays), jax.tree.leaves(chunk), strict=True):
             whole[rows] = part
             if not np.isfinite(whole[rows]).all():
@@ -40,7 +41,15 @@ def mapped(path: Path, table: Table, space_map: SpaceMap, *, exact: bool = False
     return Table(table.words, *arrays)
 
 
-_apply = jax.jit(SpaceMap.apply, static_argnames="exact")
+@jax.jit(static_argnames="exact")
+def _apply(space_map: SpaceMap, into: SpaceMap | None, rows: Embedding, exact: bool) -> Embedding:
+    return space_map.apply(rows, exact=exact) if into is None else Mapping(space_map, into).to_target(rows, exact=exact)
+
+
+def check_dimension(path: Path, table: Table, space_map: SpaceMap) -> None:
+    """Refuse a table that is not in the space that a map takes."""
+    if table.vectors.shape[1] != len(space_map.centre):
+        raise InputError(path, f"has dimension {table.vectors.shape[1]}, but the mapping takes {len(space_map.centre)}")
 
 
 def check_words(path: Path, table: Table, out: Path) -> None:

@@ -12,7 +12,7 @@ from jgalign.cli.tables import check_criterion, embedding_of, read_aligned_pair
 from jgalign.evaluation.retrieval import translate
 from jgalign.io.errors import InputError
 from jgalign.io.text import numbered_lines
-from jgalign.ops.neighbours import is_flat
+from jgalign.ops.neighbours import by_distance
 
 UNKNOWN_SHOWN = 5
 
@@ -25,7 +25,7 @@ def run(options: argparse.Namespace) -> int:
         if not asked:
             raise InputError(options.word_file, "holds no words")
     source, target = read_aligned_pair(options)
-    present = np.atleast_1d(source.vectors.any(axis=1) | is_flat(source.vectors.shape[1]))
+    present = np.atleast_1d(source.vectors.any(axis=1) | by_distance(source.vectors.shape[1]))
     rows = {word: row for word, row in source.rows().items() if present[row]}
     asked = asked or source.words
     words = [word for word in asked if word in rows]

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int
 
 from jgalign.embedding import Embedding, as_embedding, usable
 from jgalign.ops import gaussian
-from jgalign.ops.neighbours import Neighbours, hubness, is_flat, top_products
+from jgalign.ops.neighbours import Neighbours, by_distance, hubness, top_products
 from jgalign.ops.normalise import standardised, unit
 from jgalign.ops.products import matmul
 
@@ -38,7 +38,7 @@ class Bilinear(NamedTuple):
 
 def default_criterion(source: Embedding, target: Embedding) -> Criterion:
     """The criterion that suits two mapped vocabularies best."""
-    if is_flat(source.mean.shape[1]):
+    if by_distance(source.mean.shape[1]):
         return "euclidean"
     return "dispersion" if source.gaussian and target.gaussian else "csls"
 

@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 
 from jgalign.io.archive import read_arrays, read_version
 from jgalign.io.errors import InputError
 from jgalign.mapping import Mapping, SpaceMap
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SIDES = ("source", "target")
-PARTS = ("centre", "matrix", "on_sphere")
+PARTS = ("centre", "matrix", "on_sphere", "length", "fidelity")
 
 
 def write_mapping(path: Path | str, mapping: Mapping) -> None:
@@ -24,14 +24,22 @@ def write_mapping(path: Path | str, mapping: Mapping) -> None:
 def read_mapping(path: Path | str) -> Mapping:
     """Load what `write_mapping` saved."""
     path = Path(path)
-    read_version(path, FORMAT_VERSION)
-    arrays = read_arrays(path, [f"{side}_{part}" for side in SIDES for part in PARTS])
+    # Version 1 lacks the last two, for which 1 stands for not known.
+    parts = PARTS if read_version(path, FORMAT_VERSION) > 1 else PARTS[:3]
+    arrays = read_arrays(path, [f"{side}_{part}" for side in SIDES for part in parts])
     maps = []
     for side in SIDES:
-        centre, matrix, on_sphere = (arrays[f"{side}_{part}"] for part in PARTS)
-        shaped = matrix.ndim == 2 and centre.shape == matrix.shape[:1] and on_sphere.shape == ()
-        typed = centre.dtype.kind == matrix.dtype.kind == "f" and on_sphere.dtype == bool
-        if not (shaped and typed and np.isfinite(centre).all() and np.isfinite(matrix).all()):
+        centre, matrix, on_sphere, length, fidelity = (
+            arrays.get(f"{side}_{part}", np.ones((), "f4")) for part in PARTS
+        )
+        numbers = centre, matrix, length, fidelity
+        shaped = (
+            matrix.ndim == 2
+            and centre.shape == matrix.shape[:1]
+            and on_sphere.ndim == length.ndim == fidelity.ndim == 0
+        )
+        typed = all(part.dtype.kind == "f" for part in numbers) and on_sphere.dtype == bool
+        if not (shaped and typed and all(np.isfinite(part).all() for part in numbers) and length > 0):
             raise InputError(path, f"the {side} map is damaged")
-        maps.append(SpaceMap(jnp.asarray(centre), jnp.asarray(matrix), jnp.asarray(on_sphere)))
+        maps.append(SpaceMap(*jax.device_put(numbers), bool(on_sphere)))  # type: ignore[call-arg]
     return Mapping(*maps)

@@ -27,7 +27,7 @@ def staged(folder: Path, names: Sequence[str]) -> Iterator[Path]:
 
     A name that the block did not write is removed, so that results of two runs never mix. The last
     name goes first and arrives last, so its presence marks a complete set. Entering fails if
-    `folder` cannot be written: enter before the work.
+    `folder` cannot be written: enter before the work. `names` is read when the block ends.
     """
     missing = [path for path in (folder, *folder.parents) if not path.exists()]
     try:

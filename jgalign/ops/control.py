@@ -1,22 +1,102 @@
-"""Control flow that stays cheap under `vmap`."""
+"""Control flow that runs from the host on concrete values, and stays cheap under `vmap` on traced ones."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from types import ModuleType
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool
 
 Operand = TypeVar("Operand")
 Tree = TypeVar("Tree")
 
 
-def when(wanted: Bool[Array, ""], make: Callable[[Operand], Tree], operand: Operand, otherwise: Tree) -> Tree:
-    """`make(operand)` if `wanted`. Unlike a `cond`, this loop of one turn or none is skipped if no run wants it."""
+def traced(tree: Any) -> bool:
+    """Whether any value in `tree` is known only to a transformation such as `jit` or `vmap`."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def fetched(tree: Tree) -> tuple[ModuleType, Tree]:
+    """`jax.numpy` and `tree` if that is traced, and else NumPy and a copy on the host.
+
+    This is for bookkeeping on a few numbers, which would take far longer to compile than to do.
+    """
+    return (jnp, tree) if traced(tree) else (np, jax.device_get(tree))
+
+
+def both_ways(function: Callable[[Operand, Operand], Tree], first: Operand, second: Operand) -> tuple[Tree, Tree]:
+    """`function(first, second)` and `function(second, first)`, compiled only once if the two have one shape."""
+    if jax.tree.map(jnp.shape, jax.tree.leaves(first)) != jax.tree.map(jnp.shape, jax.tree.leaves(second)):
+        return function(first, second), function(second, first)
+    ways = jax.lax.map(
+        lambda forth: function(choose(forth, first, second), choose(forth, second, first)), jnp.array([True, False])
+    )
+    return jax.tree.map(lambda leaf: leaf[0], ways), jax.tree.map(lambda leaf: leaf[1], ways)
+
+
+def repeat(wanted: Callable[[Tree], Bool[Array, ""]], turn: Callable[[Tree], Tree], state: Tree) -> Tree:
+    """Apply `turn` while it is `wanted`."""
+    while not traced(going := wanted(state)):
+        if not going:
+            return state
+        state = turn(state)
+    return jax.lax.while_loop(wanted, turn, state)
+
+
+def when(wanted: Bool[Array, ""], make: Callable[[Operand], Tree], operand: Operand, otherwise: Tree | None) -> Tree:
+    """`make(operand)` if `wanted`, else `otherwise`, which is None where the result will not be looked at.
+
+    Unlike a `cond`, this loop of one turn or none is skipped if no run of a batch wants it.
+    """
+    if not traced(wanted):
+        return make(operand) if wanted else otherwise  # type: ignore[return-value]
 
     def turn(carry: tuple[Array, Tree]) -> tuple[Array, Tree]:
         # XLA moves what does not depend on the carry out of a loop, where it would always run.
         same = jax.tree.map(lambda leaf: jnp.where(carry[0], leaf, jnp.zeros_like(leaf)), operand)
         return ~carry[0], make(same)
 
-    return jax.lax.while_loop(lambda carry: carry[0], turn, (wanted, otherwise))[1]
+    first = blank(make, operand) if otherwise is None else otherwise
+    return jax.lax.while_loop(lambda carry: carry[0], turn, (wanted, first))[1]
+
+
+def blank(function: Callable[..., Tree], *arguments: Any) -> Tree:
+    """Zeros in the shape of `function(*arguments)`."""
+    zeros: Tree = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, *arguments))
+    return zeros
+
+
+def choose(first: Bool[Array, ""], this: Tree, that: Tree) -> Tree:
+    """`this` if `first`, else `that`."""
+    if not traced(first):
+        return this if first else that
+    chosen: Tree = jax.tree.map(lambda one, other: jnp.where(first, one, other), this, that)
+    return chosen
+
+
+def refuse_gradients(tree: Tree, name: str) -> Tree:
+    """`tree` as it is, with an error that says what to do if it is differentiated."""
+
+    @jax.custom_jvp
+    def same(leaf: Array) -> Array:
+        return leaf
+
+    @same.defjvp
+    def _(primals: Any, tangents: Any) -> Any:
+        raise TypeError(
+            f"{name} searches among matchings, and has no gradient. Call it on jax.lax.stop_gradient of its inputs, "
+            "and differentiate through the Mapping that it returns, through jgalign.fit on the rows that "
+            "jgalign.match pairs, or through jgalign.alignment_loss."
+        )
+
+    guarded: Tree = jax.tree.map(lambda leaf: same(leaf) if traced(leaf) else leaf, tree)
+    return guarded
+
+
+def finite_only(tree: Tree) -> Tree:
+    """`tree` with 0 for every number that is not finite. A status tells of those, and they go no further."""
+    xp, tree = fetched(tree)
+    cleaned: Tree = jax.tree.map(lambda leaf: xp.where(xp.isfinite(leaf), leaf, xp.zeros_like(leaf)), tree)
+    return cleaned

@@ -17,7 +17,7 @@ MIN_BLOCK_ROWS = 256
 # The neighbourhood size of Conneau et al. 2018.
 CSLS_NEIGHBOURS = 10
 # Up to this dimension a point's length says as much as its direction, and there are no hubs.
-MAX_FLAT_DIMENSION = 8
+MAX_DISTANCE_DIMENSION = 8
 
 Tree = TypeVar("Tree")
 
@@ -29,15 +29,17 @@ class Neighbours(NamedTuple):
     scores: Float[Array, "n k"]
 
 
-def is_flat(dimension: int) -> bool:
+def by_distance(dimension: int) -> bool:
     """Whether points of this dimension are compared by distance, and not by cosine or CSLS."""
-    return dimension <= MAX_FLAT_DIMENSION
+    return dimension <= MAX_DISTANCE_DIMENSION
 
 
 def in_blocks(function: Callable[..., Tree], width: int, *arrays: Array) -> Tree:
     """`function(*arrays)` a block of rows at a time, where it needs `width` scores for each row."""
     count = len(arrays[0])
     blocks = max(1, -(-count // max(MIN_BLOCK_ROWS, BLOCK_SCORES // width)))
+    if blocks == 1:
+        return function(*arrays)
     rows = -(-count // blocks)
     padded = [jnp.pad(array, ((0, blocks * rows - count), (0, 0))).reshape(blocks, rows, -1) for array in arrays]
     results = jax.lax.map(lambda block: function(*block), padded)
@@ -65,16 +67,20 @@ def top_products(
     depth = max(1, round((size / k) ** 0.5 / 2))
     groups = -(-size // depth)
     padding = depth * groups - size
-    columns = jnp.pad(candidates, ((0, padding), (0, 0))).T
+    columns, lowest = jnp.pad(candidates, ((0, padding), (0, 0))).T, float(jnp.finfo(queries.dtype).min) / 4
     if padding or bias is not None:
-        bias = jnp.pad(jnp.zeros(size, queries.dtype) if bias is None else bias, (0, padding), constant_values=-jnp.inf)
+        # As one more coordinate, the bias needs no pass over the scores. In a product it has to be finite.
+        bias = jnp.zeros(size, queries.dtype) if bias is None else jnp.maximum(bias, lowest)
+        columns = jnp.concatenate([columns, jnp.pad(bias, (0, padding), constant_values=2 * lowest)[None]])
+        queries = jnp.pad(queries, ((0, 0), (0, 1)), constant_values=1)
 
     def search(block: Array) -> Neighbours:
-        scores = matmul(block, columns) if bias is None else matmul(block, columns) + bias
+        scores = matmul(block, columns)
         _, best_groups = jax.lax.top_k(scores.reshape(-1, depth, groups).max(axis=1), k)
         members = (best_groups[:, None] + groups * jnp.arange(depth, dtype=jnp.int32)[:, None]).reshape(-1, k * depth)
         best, places = jax.lax.top_k(jnp.take_along_axis(scores, members, axis=1, mode="promise_in_bounds"), k)
-        return Neighbours(jnp.take_along_axis(members, places, axis=1, mode="promise_in_bounds"), best)
+        indices = jnp.take_along_axis(members, places, axis=1, mode="promise_in_bounds")
+        return Neighbours(indices, jnp.where(best < lowest / 2, -jnp.inf, best))
 
     return in_blocks(search, size, queries)
 

@@ -1,7 +1,7 @@
 """Normalisation of rows and columns."""
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 
 def lengths(vectors: Float[Array, "... d"]) -> Float[Array, "... 1"]:
@@ -19,11 +19,26 @@ def unit(vectors: Float[Array, "... d"]) -> Float[Array, "... d"]:
     return vectors / lengths(vectors)
 
 
-def standardised(values: Float[Array, "n ..."]) -> Float[Array, "n ..."]:
-    """Each column with mean 0 and spread 1. The rounding errors of a constant one are not blown up.
+def average(
+    values: Float[Array, "n ..."], weights: Float[Array, "n ..."] | Bool[Array, "n ..."]
+) -> Float[Array, "..."]:
+    """The weighted mean of the rows, or 0 if they have no weight. A row of no weight may hold anything.
+
+    >>> float(average(jnp.array([1.0, 5.0, jnp.inf]), jnp.array([True, True, False])))
+    3.0
+    """
+    weights = weights.astype(values.dtype).reshape(weights.shape + (1,) * (values.ndim - weights.ndim))
+    total = weights.sum(axis=0)
+    return jnp.sum(jnp.where(weights > 0, values, 0) * weights, axis=0) / jnp.where(total > 0, total, 1)
+
+
+def standardised(values: Float[Array, "n ..."], mask: Bool[Array, "n ..."] | None = None) -> Float[Array, "n ..."]:
+    """Each column with mean 0 and spread 1 within `mask`. The rounding errors of a constant one are not blown up.
 
     >>> standardised(jnp.array([1.0, 5.0])).tolist()
     [-1.0, 1.0]
     """
-    floor = 1e-3 * jnp.abs(values).mean(0) + jnp.finfo(values.dtype).eps
-    return (values - values.mean(0)) / jnp.maximum(values.std(0), floor)
+    mask = jnp.ones(len(values), bool) if mask is None else mask
+    mean = average(values, mask)
+    floor = 1e-3 * jnp.abs(mean) + jnp.finfo(values.dtype).eps
+    return (values - mean) / jnp.maximum(jnp.sqrt(average((values - mean) ** 2, mask)), floor)

@@ -128,7 +128,10 @@ def sinkhorn(
     def solve(row_shift: Array, column_shift: Array, iterations: Array) -> tuple[Array, Array, _Scaling]:
         kernel = jnp.exp((row_shift - cost + column_shift) * (1 / epsilon))
 
-        def update_rows(before: _Scaling, log_columns: Array, overshoot: Array | float) -> _Scaling:
+        def iterate(before: _Scaling) -> _Scaling:
+            overshoot = jnp.minimum(FIRST_OVERSHOOT + OVERSHOOT_GROWTH * before.iterations.astype(dtype), MAX_OVERSHOOT)
+            overshoot = jnp.where(before.iterations == iterations, 0, overshoot)
+            log_columns = _rescale(before.log_columns, columns, before.column_sums, overshoot)
             scaling = jnp.exp(log_columns)
             row_sums = matmul(kernel, scaling)
             log_rows = _rescale(before.log_rows, rows, row_sums, overshoot)
@@ -138,15 +141,12 @@ def sinkhorn(
             converged = (error <= tolerance) | ((before.error <= error) & (error <= rounding))
             return _Scaling(log_rows, log_columns, column_sums, error, before.iterations + 1, converged)
 
-        def iterate(state: _Scaling) -> _Scaling:
-            overshoot = jnp.minimum(FIRST_OVERSHOOT + OVERSHOOT_GROWTH * state.iterations.astype(dtype), MAX_OVERSHOOT)
-            log_columns = _rescale(state.log_columns, columns, state.column_sums, overshoot)
-            return update_rows(state, log_columns, overshoot)
-
-        zeros = jnp.zeros_like(columns)
-        unscaled = _Scaling(jnp.zeros_like(rows), zeros, zeros, jnp.array(jnp.inf, dtype), iterations, jnp.array(False))
-        state = update_rows(unscaled, zeros, 0)
-        state = jax.lax.while_loop(lambda state: unfinished(state) & in_range(state), iterate, state)
+        # The columns begin as if they were right, so the first iteration scales the rows alone.
+        zeros = jnp.zeros_like(rows), jnp.zeros_like(columns)
+        unscaled = _Scaling(*zeros, columns, jnp.array(jnp.inf, dtype), iterations, jnp.array(False))
+        state = jax.lax.while_loop(
+            lambda state: (state.iterations == iterations) | (unfinished(state) & in_range(state)), iterate, unscaled
+        )
         return kernel, column_shift + epsilon * state.log_columns, state
 
     def fold(outer: tuple[Array, Array, _Scaling]) -> tuple[Array, Array, _Scaling]:

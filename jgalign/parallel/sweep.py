@@ -1,5 +1,7 @@
 """Many runs of `align` as one compiled program, within a memory budget and across devices."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jax.sharding import Mesh
@@ -7,9 +9,10 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, PRNGKeyArray
 
 from jgalign.alignment import paper
+from jgalign.alignment.align import Result, align
 from jgalign.alignment.config import Config, PaperConfig
-from jgalign.alignment.driver import Result, align, most_words
 from jgalign.embedding import Embedding, as_embedding
+from jgalign.ops.compiling import stage
 from jgalign.ops.neighbours import BLOCK_SCORES, MIN_BLOCK_ROWS
 from jgalign.parallel.mesh import AXIS, SPLIT, WHOLE, on_each, padded
 
@@ -67,12 +70,12 @@ def run_bytes(source: Embedding, target: Embedding, config: Config | PaperConfig
         whole = source.factor is not None or target.factor is not None
         numbers = PLANS * side**2 + COPIES * side * dimension ** (1 + whole)
         return source.mean.dtype.itemsize * numbers + run_bytes(source, target, config.check)
-    start, refined = min(words, config.start_words), min(words, most_words(config))
+    start, refined = min(words, config.start_words), min(words, config.most_words)
     scores = min(refined**2, max(BLOCK_SCORES, MIN_BLOCK_ROWS * refined))
     return source.mean.dtype.itemsize * (PLANS * start**2 + BLOCKS * scores + COPIES * refined * dimension)
 
 
-@jax.jit(static_argnames=("most", "mesh"))
+@functools.partial(stage, static=("most", "mesh"))
 def _sweep(
     keys: Array,
     source: Embedding,

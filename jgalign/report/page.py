@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from matplotlib.figure import Figure
 
-from jgalign.alignment import search, verdict
+from jgalign.alignment import evidence, search, verdict
 from jgalign.embedding import Embedding
 from jgalign.evaluation.retrieval import translate
 from jgalign.evaluation.translation import padded_answers, translation_ranks
@@ -22,12 +22,29 @@ HEAD_WORDS = 20_000
 DRAWN_WORDS = 600
 SAMPLE_WORDS = 20
 EVIDENCE = {
-    "agreement": f"The share of translations that another start confirms; needs {verdict.MIN_AGREEMENT}.",
-    "contrast": f"Nats a word by which the target fits better than a decoy; needs {verdict.MIN_CONTRAST}.",
-    "rivalry": f"How well a different map fits, relative to the best; at most {verdict.MAX_RIVALRY}.",
-    "kept": f"The share of the best start's translations in the final map; needs {verdict.MIN_KEPT}.",
-    "held_out": "The share of one half of the dictionary that the other half translates; 0 without one.",
-    "starts": "Independent starts made.",
+    "agreement": "How well the two sides correspond, on words that the fit left out.",
+    "rivalry": "What the best wrong map reaches, as a share of that.",
+    "contrast": "Where the agreement lies between that of the best wrong map, 0, and that of a space with itself, 1.",
+    "significance": "By how many standard errors the agreement passes that of the best wrong map.",
+    "ranks": "The correlation of partners' frequency ranks, beyond what their neighbours explain.",
+    "held_out": "The share of the known pairs that self-learning translates untold; 0 without any.",
+    "kept": "The share of self-learning's sure translations that the map has too.",
+    "source_share": "The share of the source that the map accounts for.",
+    "target_share": "The same for the target.",
+    "starts": "Starts made. The verdict does not look at them.",
+}
+_ABOVE = f"contrast is at least {verdict.MIN_CONTRAST} and significance at least {verdict.MIN_SIGNIFICANCE:g}"
+RULES = {
+    "not_finite": "a number is not finite",
+    "partial": f"contrast is at least {verdict.CLEAR_CONTRAST}, but a side's share is under {verdict.MIN_SHARE}",
+    "improvable": f"self-learning leads to a right map, but kept is under {evidence.MIN_KEPT}",
+    "clear": f"contrast is at least {verdict.CLEAR_CONTRAST} and significance at least {verdict.MIN_SIGNIFICANCE:g}",
+    "tie_broken": "one side is a copy of the other, and held_out is over 0.5",
+    "ranks": f"{_ABOVE}, and ranks is at least {verdict.MIN_RANKS}",
+    "dictionary": f"{_ABOVE}, the rows are in no order, and held_out is at least {verdict.MIN_HELD_OUT}",
+    "ambiguous": "one side is a copy of the other, but under a mirrored map too",
+    "weak": f"contrast is at least {verdict.MIN_CONTRAST}, but no rule that accepts a map holds",
+    "chance": f"contrast is under {verdict.MIN_CONTRAST}, or significance under {verdict.MIN_SIGNIFICANCE / 2:g}",
 }
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 STYLE = """
@@ -41,7 +58,7 @@ td, th { text-align: left; padding: .2rem .6rem; border-bottom: 1px solid #ddd; 
 
 def page(
     report: dict[str, Any],
-    state: search.State,
+    state: search.State | None,
     mapping: Mapping,
     tables: tuple[Table, Table],
     gold: dict[int, list[int]],
@@ -59,10 +76,6 @@ def page(
     before = [head.take(np.array(part)) for head, part in zip(heads, drawn, strict=True)]  # type: ignore[arg-type]
     after = [side.apply(part, exact=True) for side, part in zip(mapping, before, strict=True)]
     names = [[table.words[row] for row in part] for table, part in zip(tables, drawn, strict=True)]
-    starts = int(state.evidence.starts)
-    curves = plots.convergence(
-        np.asarray(state.curves[:starts]), np.asarray(state.evidence.contrasts), int(verdict.best_start(state.evidence))
-    )
     sides = " to ".join(
         f"{side['file']} ({side['words']:,} × {side['dimension']})" for side in (report["source"], report["target"])
     )
@@ -79,19 +92,29 @@ def page(
         _image(plots.clouds(before, after, names), "Both clouds before and after the mapping"),
         "<p>Ellipses show the Gaussians' shapes and relative sizes, not to scale.</p>"
         * any(head.gaussian for head in heads),
-        "<h2>Evidence</h2>",
+        f"<h2>Evidence</h2><p>The rule that decided is <b>{report['rule']}</b>: {RULES[report['rule']]}.</p>",
         _table(
             ("Measure", "Value", "Meaning"), ((name, report["evidence"][name], text) for name, text in EVIDENCE.items())
         ),
-        "<h2>Convergence of each start</h2>",
-        _image(curves, "The distance to nearest neighbours over each start's rounds"),
-        "<p>Lower is better. The first round is measured in the start's own, fewer components.</p>",
+        *(_convergence(state) if state else ()),
         *(_accuracy(source, target, gold) if gold else ()),
         "<h2>Sample translations</h2>",
         "<p>The map was not confirmed, so these may be wrong.</p>" * (report["verdict"] != "aligned"),
         _table(("Row", "Word", "Best", "Second", "Third"), samples),
     ]
     return "\n".join(parts) + "\n</html>\n"
+
+
+def _convergence(state: search.State) -> list[str]:
+    contrasts, best = np.asarray(state.contrasts)[: int(state.starts)], float(state.status.contrast)
+    curves = plots.convergence(
+        np.asarray(state.distances)[: len(contrasts)], contrasts, int(np.argmax(contrasts == best))
+    )
+    return [
+        "<h2>Convergence of each start</h2>",
+        _image(curves, "The distance to nearest neighbours over each start's rounds"),
+        "<p>Lower is better. The first round is measured in the start's own, fewer components.</p>",
+    ]
 
 
 def _accuracy(source: jax.Array, target: jax.Array, gold: dict[int, list[int]]) -> list[str]:

@@ -3,14 +3,15 @@ import json
 
 import jax
 import numpy as np
+import pytest
 
 import jgalign
-from jgalign.alignment.many import joint_step
-from jgalign.alignment.patient import WEIGHTING, weighted_match
-from jgalign.alignment.reweighting import Moments
+from jgalign.alignment import many
+from jgalign.alignment.refinement import fit_jointly
 from jgalign.io.vectors import Table, read_table, write_table
-from tests.planted import clustered, copy_of, normal, recovered, unit
+from tests.planted import clustered, copy_of, recovered, rotation
 
+pytestmark = pytest.mark.slow
 BASE = clustered(1, 300, 16)
 COPIES = [copy_of(BASE, seed) for seed in (1, 2, 3)]
 
@@ -24,15 +25,15 @@ def test_any_two_members_translate_and_an_unrelated_space_stays_outside():
         assert recovered(jgalign.Mapping(first, second), x[rows], y, columns) == 1
 
 
-def test_a_joint_step_on_two_spaces_is_reweighting():
-    x = unit(normal(0, 200, 10))
-    y = unit(np.column_stack([x + normal(1, 200, 10) / 9, normal(2, 200, 2) / 9]))
-    matrices = [np.eye(10, dtype="f4"), np.eye(12, 10, dtype="f4")]
-    plan = np.asarray(weighted_match(x, unit(y[:, :10])).times(jax.numpy.eye(200)))
-    rows, columns = plan.nonzero()
-    moments = Moments.of(x[rows], y[columns], plan[rows, columns] * 200 / plan.sum())
-    (a, b), (c, d) = joint_step([x, y], matrices), moments.matrices(WEIGHTING)
-    np.testing.assert_allclose(a @ b.T, c @ d.T, atol=1e-3)
+def test_the_finished_maps_are_judged(monkeypatch):
+    def spoiled(*moments):
+        first, second = fit_jointly(*moments)
+        return first, second.then(rotation(0, 16))
+
+    monkeypatch.setattr(many, "fit_jointly", spoiled)
+    maps, attempts = jgalign.align_many(jax.random.key(0), [COPIES[0][0], COPIES[1][0]])
+    assert maps == [None, None]
+    assert not attempts[0][2].aligned
 
 
 def test_join_writes_every_space_with_a_mapping_that_apply_takes(run, tmp_path, monkeypatch):

@@ -12,6 +12,7 @@ from jgalign.alignment import wasserstein
 from jgalign.alignment.covariance import covariance_step, objective
 from jgalign.alignment.refinement import reweight
 from jgalign.alignment.relaxation import relaxation_start
+from jgalign.ops.sampling import sample_rows
 from tests.planted import clustered, covariances, gaussians_of, normal, rotation, unit
 
 X, Y, START = unit(normal(0, 20, 5)), unit(normal(1, 20, 5)), rotation(2, 5)
@@ -59,9 +60,7 @@ def test_the_optimiser_keeps_its_state():
 
 
 def test_batches_are_distinct_rows_of_equal_chance():
-    rows = np.asarray(
-        jax.vmap(lambda key: wasserstein.sample_rows(key, 10, 7))(jax.random.split(jax.random.key(0), 4000))
-    )
+    rows = np.asarray(jax.vmap(lambda key: sample_rows(key, 10, 7))(jax.random.split(jax.random.key(0), 4000)))
     assert all(len(set(batch)) == 7 for batch in rows)
     np.testing.assert_allclose(np.bincount(rows.ravel()) / 4000, 0.7, atol=0.03)
 
@@ -99,7 +98,7 @@ def test_reweighting_equals_canonical_correlation_with_half_the_whitening_undone
     cx, cy, cross = ((a.T * weights.astype(float)) @ b / weights.sum() for a, b in ((x, x), (y, y), (x, y)))
     wx, wy = np.linalg.inv(sqrtm(cx)), np.linalg.inv(sqrtm(cy))
     u, s, vt = np.linalg.svd(wx @ cross @ wy, full_matrices=False)
-    expected = (wx @ u * s**0.75 @ u.T @ sqrtm(sqrtm(cx)) @ u) @ (wy @ vt.T * s**0.75 @ vt @ sqrtm(sqrtm(cy)) @ vt.T).T
+    expected = (wx @ u * s**0.8 @ u.T @ sqrtm(sqrtm(cx)) @ u) @ (wy @ vt.T * s**0.8 @ vt @ sqrtm(sqrtm(cy)) @ vt.T).T
     left, right = reweight(x, y, weights)
     actual = left @ right.T
     np.testing.assert_allclose(actual / np.linalg.norm(actual), expected / np.linalg.norm(expected), atol=5e-3)

@@ -1,56 +1,90 @@
-import jax.numpy as jnp
+import jax
 import numpy as np
 import pytest
 
-from jgalign.alignment.verdict import Evidence, judge
+import jgalign
+from jgalign import Mapping
+from jgalign.alignment.evidence import Evidence, Measure
+from jgalign.alignment.status import Rule
+from jgalign.alignment.verdict import conclude
+from tests.planted import clustered, copy_of, normal, recovered, rotation
 
-
-def evidence(contrasts, agreement, slots=3, samples=(0, 0, 0), held_out=(0, 0), cheap=3):
-    """The first two starts agree by `agreement`, and no others do."""
-    agreements = np.zeros((slots, slots))
-    agreements[0, 1] = agreements[1, 0] = agreement
-    padded = jnp.array(contrasts + [-np.inf] * (slots - len(contrasts)))
-    return Evidence(
-        jnp.array(len(contrasts)),
-        padded,
-        jnp.array(samples),
-        jnp.array(agreements),
-        *jnp.array(held_out),
-        jnp.array(True),
-        jnp.array(cheap),
-    )
+KEY = jax.random.key(0)
+# A noisy pair of 4,000 words a side, whose map fits far better than wrong ones.
+USUAL = {
+    "points": (0.1, 0.05, 1.0),
+    "twins": (0.0, 0.0, 1.0),
+    "neighbourhoods": (0.14, 0.02, 0.22),
+    **{"unlearned": 0.0, "kept": 0.9, "order": 0.0, "ranks": 0.0, "source_share": 0.9, "target_share": 0.8},
+    **{"held_out": 0.0, "pairs": 0, "words": 4000, "dimension": 100, "finite": True},
+}
+DOUBTFUL, NO_BETTER = {"neighbourhoods": (0.08, 0.02, 0.22)}, {"neighbourhoods": (0.04, 0.02, 0.22)}
+HOLDING = {"held_out": 0.6, "pairs": 2000}
 
 
 @pytest.mark.parametrize(
-    ("seen", "verdict", "words"),
+    ("seen", "rule", "said", "unsaid"),
     [
-        (evidence([5.0, 5.0], 0.6), "aligned", "60%"),
-        (evidence([5.0, 5.0, 1.0], 0.05), "failed", "confirms"),
-        (evidence([5.0, 1.0, 1.0], 0.05), "uncertain", "confirms"),
-        (evidence([4.0, 4.0, 3.1], 0.6), "uncertain", "two different maps"),
-        (evidence([4.0, 4.0, 3.1], 0.6, cheap=0), "aligned", "60%"),
-        (evidence([0.5, 0.5, 0.1], 0.9), "failed", "decoy"),
-        (evidence([4.0, 4.0, 3.9], 0.6), "uncertain", "two different maps"),
-        (evidence([4.0, 4.0, 6.0], 0.6, samples=(0, 0, 1)), "aligned", "60%"),
-        (evidence([4.0, 4.0, 1.0], 0.35), "aligned", "35%"),
-        (evidence([0.3], 0, held_out=(200, 2000)), "aligned", "10% of the other half"),
-        (evidence([0.3], 0, held_out=(3, 12)), "failed", "confirms"),
+        ({}, Rule.CLEAR, "90% of the source and 80% of the target", "Try"),
+        ({"pairs": 500}, Rule.CLEAR, "The dictionary disagrees", "Try"),
+        (DOUBTFUL, Rule.WEAK, "Try a small dictionary, rows sorted", "fit maps"),
+        (DOUBTFUL | {"order": 0.6, "ranks": 0.4}, Rule.RANKS, "alike in frequency", "Try"),
+        (DOUBTFUL | HOLDING, Rule.DICTIONARY, "bears it out", "disagrees"),
+        (DOUBTFUL | HOLDING | {"order": 0.4, "ranks": 0.1}, Rule.WEAK, "If you trust the pairs", "rows sorted"),
+        (NO_BETTER | HOLDING | {"ranks": 0.9}, Rule.CHANCE, "no better than wrong maps", "a small dictionary"),
+        ({"words": 100}, Rule.WEAK, "on 100 rows", "more starts"),
+        ({"target_share": 0.5}, Rule.PARTIAL, "a copy of the other", "identical"),
+        ({"kept": 0.5}, Rule.IMPROVABLE, "initial=", "dictionary"),
+        ({"kept": 0.5, "unlearned": 0.3}, Rule.CLEAR, "aligned", "Try"),
+        ({"dimension": 3}, Rule.CHANCE, "Try a small dictionary", "frequency"),
+        ({"dimension": 3, "points": (1.0, 1.0, 1.0)}, Rule.AMBIGUOUS, "tell them apart", "starts"),
+        ({"dimension": 3, "points": (1.0, 1.0, 1.0)} | HOLDING, Rule.TIE_BROKEN, "picks this one", "Try"),
+        ({"dimension": 3, "points": (0.66, 0.6, 1.0)} | HOLDING, Rule.CHANCE, "failed", "disagrees"),
+        ({"finite": False}, Rule.NOT_FINITE, "not finite", "Try"),
     ],
 )
-def test_the_rules(seen, verdict, words):
-    status = judge(seen)
-    assert status.verdict == verdict
-    assert words in status.message
+def test_the_rules_and_their_advice(seen, rule, said, unsaid):
+    fields = {name: Measure(*value) if isinstance(value, tuple) else value for name, value in (USUAL | seen).items()}
+    evidence = jax.tree.map(lambda value: np.asarray(jax.numpy.asarray(value)), Evidence(**fields))
+    status = conclude(evidence)
+    assert status.rule == rule
+    assert said in status.message
+    assert unsaid not in status.message
 
 
-def test_weak_evidence_is_not_accepted_before_the_budget_is_spent():
-    assert not judge(evidence([1.8, 1.8], 0.48)).aligned
+def test_a_foreign_map_is_judged_as_it_is_and_not_by_what_it_could_become():
+    x = clustered(1, 300, 16)
+    y, truth = copy_of(x)
+    blurred = Mapping.from_matrix(rotation(1, 16) + 0.2 * normal(0, 16, 16))
+    assert recovered(blurred, x, y, truth) < 0.5
+    maps = [Mapping.from_matrix(matrix) for matrix in (rotation(1, 16), rotation(2, 16), np.full((16, 16), np.nan))]
+    rules = [jgalign.assess(KEY, mapping, x, y).rule for mapping in (*maps, blurred)]
+    assert rules == [Rule.CLEAR, Rule.CHANCE, Rule.NOT_FINITE, Rule.IMPROVABLE]
 
 
-def test_a_mapping_that_lost_what_the_search_found_fails():
-    assert judge(evidence([5.0, 5.0], 0.9), kept=0.02).verdict == "failed"
+@pytest.mark.slow
+def test_a_map_onto_a_copy_inside_the_other_side_is_partial():
+    x = clustered(0, 300, 16)
+    both = np.r_[copy_of(x)[0], clustered(7, 300, 16) + 3 * normal(1, 1, 16)]
+    status = jgalign.assess(KEY, Mapping.from_matrix(rotation(1, 16)), x, both)
+    assert (status.rule, status.verdict) == (Rule.PARTIAL, "uncertain")
+    assert (status.source_share, status.target_share) == pytest.approx((1, 0.5), abs=0.05)
 
 
-@pytest.mark.parametrize(("kept", "patient", "aligned"), [(0.2, False, False), (0.2, True, True), (0.05, True, False)])
-def test_only_the_patient_refinement_may_lead_far_from_its_start(kept, patient, aligned):
-    assert judge(evidence([5.0, 5.0], 0.9), kept, patient).aligned == aligned
+@pytest.mark.slow
+def test_no_dictionary_aligns_noise_with_twelve_points():
+    x, y = normal(0, 1500, 3), normal(1, 12, 3)
+    nearest = np.argmin(((x[:300, None] - y) ** 2).sum(-1), axis=1)
+    for partners in (nearest, np.random.default_rng(0).integers(12, size=300)):
+        assert not jgalign.assess(
+            KEY, jgalign.fit(x[:300], y[partners]), x, y, dictionary=np.c_[:300, partners]
+        ).aligned
+
+
+@pytest.mark.slow
+def test_only_known_pairs_choose_among_the_maps_of_a_symmetric_shape():
+    grid = np.stack(np.meshgrid(np.arange(20), np.arange(10)), -1).reshape(-1, 2).astype("f4")
+    y, truth = copy_of(grid)
+    mapping, corners = Mapping.from_matrix(rotation(1, 2)), [0, 33, 150, 77]
+    assert jgalign.assess(KEY, mapping, grid, y).rule == Rule.AMBIGUOUS
+    assert jgalign.assess(KEY, mapping, grid, y, dictionary=np.c_[corners, truth[corners]]).rule == Rule.TIE_BROKEN

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from jgalign.cli import align
+from jgalign.cli import results
 from jgalign.io.vectors import Table, read_table, write_table
 from tests.planted import clustered, copy_of, unit
 
@@ -52,13 +52,35 @@ def test_align_then_evaluate_translate_and_apply(run, tmp_path):
     np.testing.assert_allclose(read_table("few.vec").vectors, read_table("out/src.vec").vectors[:3], atol=1e-5)
 
 
-def test_a_failure_exits_3_and_leaves_only_a_report(run, tmp_path):
+def test_a_failure_exits_3_and_leaves_an_unconfirmed_map_that_apply_and_initial_take(run, tmp_path):
     status, _, errors = run("align", "a.vec", "other.vec", "--out", "out")
     assert status == 3
     assert "Try a small dictionary" in errors
-    assert [path.name for path in (tmp_path / "out").iterdir()] == ["report.json"]
-    assert report(tmp_path)["verdict"] != "aligned"
-    assert run("align", "a.vec", "b.npz", "--out", "out")[0] == 0
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {"report.json", "unconfirmed-mapping.npz"}
+    assert (report(tmp_path)["verdict"], report(tmp_path)["rule"]) == ("failed", "chance")
+    assert run("apply", "out/unconfirmed-mapping.npz", "a.vec", "--side", "source", "--out", "c.vec")[0] == 0
+    assert run("align", "a.vec", "b.npz", "--out", "out", "--initial", "out/unconfirmed-mapping.npz")[0] == 0
+    assert not list(tmp_path.glob("out/unconfirmed*"))
+
+
+def test_a_failure_leaves_an_earlier_result_whole_even_with_overwrite(run, tmp_path):
+    run("align", "a.vec", "b.npz", "--out", "out")
+    before = contents(tmp_path)
+    assert run("align", "a.vec", "other.vec", "--out", "out", "--overwrite")[0] == 3
+    added = {path.name for path, _ in contents(tmp_path).items() - before.items()}
+    assert added == {"unconfirmed-report.json", "unconfirmed-mapping.npz"}
+    assert before.items() <= contents(tmp_path).items()
+
+
+def test_fit_scores_held_out_words_and_apply_maps_into_the_raw_target(run, tmp_path):
+    assert run("fit", "a.vec", "b.npz", "--out", "out", "--dictionary", "pairs.txt")[0] == 0
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {"src.vec", "tgt.vec", "mapping.npz", "report.json"}
+    assert report(tmp_path)["held_out"] == {"words": 39, "P@1": 100, "P@10": 100}
+    assert run("apply", "out/mapping.npz", "a.vec", "--side", "source", "--into", "target", "--out", "c.vec")[0] == 0
+    np.testing.assert_allclose(read_table("c.vec").vectors, COPY[TRUTH], atol=0.2)
+    assert run("fit", "a.vec", "c.vec", "--out", "by-word")[0] == 0
+    assert run("fit", "a.vec", "b.npz", "--out", "out", "--dictionary", "pairs.txt")[0] == 2
+    assert run("fit", "b.npz", "other.vec", "--out", "unrelated")[0] == 3
 
 
 def test_an_earlier_result_survives_all_but_overwrite(run, tmp_path, monkeypatch):
@@ -70,7 +92,7 @@ def test_an_earlier_result_survives_all_but_overwrite(run, tmp_path, monkeypatch
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(align, "write_mapped", interrupt)
+    monkeypatch.setattr(results, "write_mapped", interrupt)
     assert run("align", "a.vec", "b.npz", "--out", "out", "--overwrite")[0] == 130
     assert contents(tmp_path) == before
 
@@ -84,6 +106,7 @@ def test_dictionary_and_identical_words_are_counted(run, tmp_path):
     assert report(tmp_path)["dictionary"] == {"identical": 200, "used": 200}
 
 
+@pytest.mark.slow
 def test_the_paper_preset_refines_gaussians_and_writes_their_variances(run, tmp_path, monkeypatch):
     monkeypatch.setattr("jgalign.alignment.paper.schedule", lambda _: [(500, 30)])
     means = SOURCE.vectors * np.linspace(2, 0.5, 16, dtype="f4")
@@ -107,6 +130,8 @@ def test_the_paper_preset_refines_gaussians_and_writes_their_variances(run, tmp_
         ("align b.npz a.vec --out out --dictionary pairs.txt", "columns swapped"),
         ("align a.vec b.npz --out out --orth", "unrecognized"),
         ("align a.vec b.npz --out out --seed -1", "must be from 0"),
+        ("fit a.vec b.npz --out out", "shares no word"),
+        ("apply m.npz a.vec --side source --into source --out c.vec", "name the other one"),
         ("translate a.vec b.npz nothing", "no vector for 1 of 1"),
         ("apply b.npz a.vec --side source --out c.vec", "no array named 'format_version'"),
     ],
@@ -126,6 +151,7 @@ def test_output_is_utf_8_in_any_locale(monkeypatch):
     assert output.decode().startswith("été\tété\t")
 
 
+@pytest.mark.slow
 def test_the_demo_translates_real_words():
     output = subprocess.run(
         [sys.executable, "-m", "jgalign", "demo"], capture_output=True, text=True, check=True

@@ -31,6 +31,7 @@ def test_convert_loses_nothing_unless_told_to(run):
     assert "is an input" in run("convert", "a.vec", "a.vec", "--overwrite")[2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("related", [True, False])
 def test_the_report_is_one_page_whose_words_stay_text(run, related):
     x, words = clustered(1, 300, 16), [f"{row} {ODD}" for row in range(300)]
@@ -47,6 +48,7 @@ def test_the_report_is_one_page_whose_words_stay_text(run, related):
         related,
         related,
     )
+    assert f"decided is <b>{'clear' if related else 'chance'}</b>" in page
     assert "&lt;script&gt;" in page
     assert not re.search("<script|https?:", page)
     pictures = [ElementTree.fromstring(base64.b64decode(data)) for data in re.findall('base64,(.*?)"', page)]

@@ -4,8 +4,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from tests.parallel.program import results
+
+pytestmark = pytest.mark.slow
 
 
 def test_four_devices_and_two_processes_give_what_one_device_does(tmp_path):

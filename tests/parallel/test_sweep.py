@@ -8,6 +8,7 @@ import jgalign
 from jgalign.parallel.sweep import run_bytes
 from tests.planted import clustered, copy_of
 
+pytestmark = pytest.mark.slow
 KEY = jax.random.key(0)
 
 

@@ -1,4 +1,4 @@
-"""A first guess that needs no order of rows: independent components, matched by how they relate to each other.
+"""Independent components of two spaces, matched by how they relate to each other.
 
 The skewed axes of an embedding stand for things such as sport, names or the past tense, and many of them recur
 in other spaces (Yamagiwa, Oyama and Shimodaira 2023). Unlike principal axes, they have a sign.
@@ -11,20 +11,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jgalign.alignment.cloud import whitened_axes
+from jgalign.alignment.problem import Points
 from jgalign.ops.normalise import lengths, standardised, unit
 from jgalign.ops.orthogonal import nearest_orthogonal
 from jgalign.ops.products import matmul
+from jgalign.ops.spectral import principal_axes, whitened
 
-ANALYSES, ANALYSIS_STEPS, SLACK = 10, 25, 0.01
-# Each side is cut short at random, to no less than this share, so that starts do not repeat each other's mistakes.
-MIN_SHARE = 0.5
+ANALYSES, ANALYSIS_STEPS = 10, 25
 # A plan stays soft, so that a doubtful match counts for little. These are for 100 components.
 TEMPERATURES = np.geomspace(0.06, 0.04, 30)
-SCALINGS = 4
 TRAIT_WEIGHT = 0.04
-# Some components go with all others. This share of that is taken out of their relations.
-CENTRING = 0.5
 
 
 class Graph(NamedTuple):
@@ -39,21 +35,20 @@ class Graph(NamedTuple):
     traits: Float[Array, "k traits"]
 
 
-def component_start(
-    key: PRNGKeyArray, source: Float[Array, "n d"], target: Float[Array, "m d"], count: int
-) -> Float[Array, "d d"]:
+def matched_components(key: PRNGKeyArray, source: Points, target: Points, count: int) -> Float[Array, "d d"]:
     """Roughly the mean of xᵀy over translations, from many analyses into `count` components.
 
     Their wrong matches differ, and average out.
     """
 
-    def analyses(key: PRNGKeyArray, points: Array) -> tuple[Array, Graph]:
+    def analyses(key: PRNGKeyArray, side: Points) -> tuple[Array, Graph]:
         words_key, first_key = jax.random.split(key)
-        words = len(points) * jax.random.uniform(words_key, minval=MIN_SHARE)
+        # Each side is cut short at random, by up to a half, so that starts do not repeat each other's mistakes.
+        points, words = side.vectors, side.present.sum() * jax.random.uniform(words_key, minval=0.5)
         weights = (jnp.arange(len(points)) < words).astype(points.dtype)
         weights /= weights.sum()
         points = points - matmul(weights, points)
-        white = matmul(points, whitened_axes(points * jnp.sqrt(weights)[:, None], count, 1.0))
+        white = matmul(points, whitened(*principal_axes(points * jnp.sqrt(weights)[:, None], count), 1.0))
         white *= count**0.5 / lengths((white * jnp.sqrt(weights)[:, None]).ravel())
 
         def analyse(key: PRNGKeyArray) -> tuple[Array, Graph]:
@@ -75,7 +70,7 @@ def skewed_components(
     weighted = white.T * weights
 
     def step(_: Array, turn: Array) -> Array:
-        return nearest_orthogonal(matmul(weighted, matmul(white, turn) ** 2), slack=SLACK)
+        return nearest_orthogonal(matmul(weighted, matmul(white, turn) ** 2), slack=0.01)
 
     first = jax.random.normal(key, (white.shape[1],) * 2, white.dtype)
     return matmul(white, jax.lax.fori_loop(0, ANALYSIS_STEPS, step, first))
@@ -92,7 +87,8 @@ def describe(scores: Float[Array, "n k"], directions: Float[Array, "k d"], weigh
 
     def relation(matrix: Array) -> Array:
         matrix = (matrix - jnp.sum(matrix * apart) / apart.sum()) * apart
-        matrix = (matrix - CENTRING * (matrix.mean(0) + matrix.mean(1)[:, None])) * apart
+        # Some components go with all others. Half of that is taken out of their relations.
+        matrix = (matrix - (matrix.mean(0) + matrix.mean(1)[:, None]) / 2) * apart
         return matrix * count / lengths(matrix.ravel())
 
     high, skews = jax.nn.relu(scores - 1), matmul((scores**2).T * weights, scores)
@@ -121,7 +117,7 @@ def graduated_assignment(first: Graph, second: Graph) -> Float[Array, "k k"]:
     def cool(plan: Array, temperature: Array) -> tuple[Array, None]:
         fit = matmul(matmul(first.relations, plan), second.relations).mean(0) / count
         plan = jax.nn.softmax((fit - unlike) / temperature) + 1e-12
-        for _ in range(SCALINGS):
+        for _ in range(4):
             plan /= plan.sum(axis=0)
             plan /= plan.sum(axis=1, keepdims=True)
         return plan, None

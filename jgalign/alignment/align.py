@@ -1,0 +1,146 @@
+"""The driver: prepare, start, refine and assess, in one loop that is traced or runs from the host."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+from jaxtyping import PRNGKeyArray
+
+from jgalign.alignment import paper, search, verdict
+from jgalign.alignment.config import Config, PaperConfig
+from jgalign.alignment.problem import Problem, prepare
+from jgalign.alignment.refinement import refine
+from jgalign.alignment.status import Status
+from jgalign.embedding import Embedding
+from jgalign.mapping import Mapping, check_mapping
+from jgalign.ops.compiling import stage
+from jgalign.ops.control import finite_only, refuse_gradients, repeat, traced, when
+from jgalign.settings import Progress, check_static, silent
+
+
+class Result(NamedTuple):
+    """The best mapping found, and whether to trust it: check `status.aligned`."""
+
+    mapping: Mapping
+    status: Status
+
+
+def align(
+    key: PRNGKeyArray,
+    source: Embedding | ArrayLike,
+    target: Embedding | ArrayLike,
+    config: Config | PaperConfig | None = None,
+    *,
+    dictionary: ArrayLike | None = None,
+    initial: Mapping | None = None,
+    starts: Sequence[search.Start] | None = None,
+    source_mask: ArrayLike | None = None,
+    target_mask: ArrayLike | None = None,
+) -> Result:
+    """Map two embedding spaces into one. This is pure, and works under `jit` and `vmap`.
+
+    Called plainly, it compiles only the stages that the run reaches.
+
+    Args:
+        key: A JAX random key.
+        source: Vectors, one row a word and the most frequent first if that is known, or an `Embedding`.
+        target: The same for the other side, of any size and dimension.
+        config: `Config` for the default pipeline, or `PaperConfig` for the paper's algorithm, which takes none of
+            the arguments below.
+        dictionary: Known (source row, target row) pairs. Pad with -1.
+        initial: A mapping to try before any start.
+        starts: Functions `(key, problem) -> Mapping` to try in turn, in place of the default starts.
+        source_mask: False for the source's rows that are padding. They may hold anything.
+        target_mask: The same for the target.
+
+    >>> x = jax.random.normal(jax.random.key(0), (200, 2))
+    >>> y = x[::-1] @ jnp.array([[0.6, 0.8], [-0.8, 0.6]])
+    >>> mapping, status = align(jax.random.key(1), x, y)
+    >>> status.verdict, bool(jnp.allclose(mapping.to_target(x), y[::-1], atol=1e-3))
+    ('aligned', True)
+    """
+    options: dict[str, Any] = {"dictionary": dictionary, "source_mask": source_mask, "target_mask": target_mask}
+    return align_with_progress(key, source, target, config, initial=initial, starts=starts, progress=silent, **options)
+
+
+def align_with_progress(
+    key: PRNGKeyArray,
+    source: Embedding | ArrayLike,
+    target: Embedding | ArrayLike,
+    config: Config | PaperConfig | None = None,
+    *,
+    progress: Progress,
+    searched: Callable[[search.State], None] = silent,
+    initial: Mapping | None = None,
+    starts: Sequence[search.Start] | None = None,
+    **options: Any,
+) -> Result:
+    """`align`, which calls `progress(stage, done, total)` as it goes, and `searched` with the search's last state.
+
+    Neither is called under `jit` or `vmap`.
+    """
+    config = Config() if config is None else config
+    check_static(config)
+    if initial is not None:
+        check_mapping(initial, "initial")
+    if isinstance(config, PaperConfig):
+        for name, value in {"initial": initial, "starts": starts, **options}.items():
+            if value is not None:
+                raise ValueError(f"the paper's algorithm takes no {name}; use the default pipeline")
+        problem = prepare(source, target, config.check)
+        method: PaperConfig | search.Schedule = jax.tree.map(
+            lambda leaf: jnp.asarray(leaf, problem.source.axes.dtype), config
+        )
+    else:
+        problem = prepare(source, target, config, **options)
+        method = search.schedule(problem, initial, starts)
+    # Under `jit` the problem is traced even where the inputs are constants.
+    if not traced((key, problem, method)):
+        return _run(key, problem, method, progress, searched)
+    result: Result = _compiled(key, *refuse_gradients((problem, method), "align"))
+    return result
+
+
+def _run(
+    key: PRNGKeyArray,
+    problem: Problem,
+    method: PaperConfig | search.Schedule,
+    progress: Progress = silent,
+    searched: Callable[[search.State], None] = silent,
+) -> Result:
+    """Every stage is compiled by itself, so on concrete values this is plain Python between them."""
+    starts: Any
+    if isinstance(method, PaperConfig):
+        mapping, starts = (
+            paper.train(key, problem.source.embedding, problem.target.embedding, method, progress),
+            np.int32(1),
+        )
+    else:
+
+        def turn(state: search.State) -> search.State:
+            if progress is not silent:
+                progress("search", int(state.starts), len(state.contrasts))
+            return search.step(key, state, problem, method)
+
+        state = repeat(lambda state: search.unfinished(state, problem), turn, search.init(key, problem, method.slots))
+        searched(state)
+        progress("refinement", 0, 1)
+        mapping, starts = _refined(key, state, problem), state.starts
+    progress("verdict", 0, 1)
+    status = verdict.judge(key, mapping, problem)
+    result: Result = jax.device_put(Result(finite_only(mapping), status._replace(starts=starts)))
+    return result
+
+
+_compiled = stage(_run)
+
+
+def _refined(key: PRNGKeyArray, state: search.State, problem: Problem) -> Mapping:
+    chosen, thorough = search.outcome(state, problem)
+    if problem.by_distance or not problem.config.costly_starts:
+        return refine(key, state.mapping, chosen)
+    mapping = when(~thorough, lambda key: refine(key, state.mapping, chosen), key, None)
+    return when(thorough, lambda start: refine(key, start, chosen, thorough=True), state.mapping, mapping)

@@ -1,0 +1,216 @@
+"""The evidence on a map: what it reaches on words that its fit left out, beside what wrong maps reach."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jgalign.alignment import measures
+from jgalign.alignment.problem import AXES, Points, Problem
+from jgalign.alignment.refinement import loop
+from jgalign.alignment.refinement.fits import DEWHITENING, fit_rotation, fit_similarity
+from jgalign.alignment.refinement.matchers import closest, mutual_matches, soft_matches
+from jgalign.alignment.refinement.splits import split_words
+from jgalign.mapping import Mapping
+from jgalign.ops.compiling import stage
+from jgalign.ops.control import blank, both_ways
+from jgalign.ops.neighbours import CSLS_NEIGHBOURS
+from jgalign.ops.normalise import average
+from jgalign.ops.products import matmul
+from jgalign.ops.spectral import principal_axes
+
+# Rounds of self-learning before a map is measured. A large cloud settles in two fewer.
+ROUNDS = 5
+# A map with half the accuracy of the best one near it has less than this of that one's sure translations.
+MIN_KEPT = 0.7
+
+
+class Measure(NamedTuple):
+    """One measure for the map, for the best wrong map, and for a space and itself."""
+
+    found: Float[Array, ""]
+    wrong: Float[Array, ""]
+    own: Float[Array, ""]
+
+
+class Evidence(NamedTuple):
+    """What `examine` has seen. `Status` explains the fields that it shares.
+
+    Attributes:
+        points: The share of words whose `measures.relative_gaps` are under 1.
+        twins: The share for which they are under a half.
+        neighbourhoods: The `measures.halves_correlation`; 0 where points are compared by distance.
+        unlearned: The same for the map as it was given, with no word left out; 0 where `kept` leaves no need for it.
+        order: The correlation of partners' log ranks, which shows whether the rows are in frequency order.
+    """
+
+    points: Measure
+    twins: Measure
+    neighbourhoods: Measure
+    unlearned: Float[Array, ""]
+    kept: Float[Array, ""]
+    order: Float[Array, ""]
+    ranks: Float[Array, ""]
+    source_share: Float[Array, ""]
+    target_share: Float[Array, ""]
+    held_out: Float[Array, ""]
+    pairs: Int[Array, ""]
+    words: Int[Array, ""]
+    dimension: Int[Array, ""]
+    finite: Bool[Array, ""]
+
+
+class Examined(NamedTuple):
+    """The evidence on a map, the map that self-learning made of it, and that learning's `Plan.distance` by round."""
+
+    evidence: Evidence
+    mapping: Mapping
+    distances: Float[Array, " rounds"]
+
+
+@stage
+def enter(mapping: Mapping, problem: Problem) -> loop.State:
+    """A map of any form as `examine` takes it: on the leading axes, which are whitened as far as a final map's.
+
+    Unwhitened, the broad topics would decide, and a wrong map can match those with each other.
+    """
+    words, whitening = problem.config.search_words, 1 - DEWHITENING
+    if problem.by_distance:
+        words, whitening = -(-words // 2), 0
+    frames = Mapping(*(cloud.whitened_frame(AXES // 2, whitening) for cloud in problem[:2]))
+    return loop.init(mapping, problem, words, frames)
+
+
+@stage
+def examine(key: PRNGKeyArray, state: loop.State, problem: Problem, rough: Bool[Array, ""] | bool) -> Examined:
+    """Self-learn from a map and from mirror images of it, and measure each.
+
+    A `rough` map, which is a start, gets all the rounds and the help of the known pairs. Those stay out of all
+    other learning here, so that they cannot sway the geometry.
+    """
+    (source, target), dtype = state.spaces, state.mapped[0].dtype
+    trials = _trials(key, state, problem, jnp.asarray(rough))
+    given, last, distances = jax.tree.map(lambda leaf: leaf[0], trials)
+    plan, partners = last.plans[0], last.plans[0].forward[:, 0]
+    mutual = source.present & plan.mutual
+    kept = average((given.forward[:, 0] == partners).astype(dtype), jnp.where(mutual, plan.forward_weights[:, 0], 0))
+    # A mirror image that has found its way back is no wrong map.
+    wrong = average((trials.last.plans[0].forward[..., 0] == partners).T.astype(dtype), source.present) < 0.5
+
+    def measure(values: Array, own: Array | float = 1.0) -> Measure:
+        return Measure(values[0], jnp.max(values, where=wrong, initial=0), jnp.asarray(own, dtype))
+
+    near = both_ways(lambda side, _: closest(side.vectors, side, CSLS_NEIGHBOURS).indices, source, target)
+
+    def relative_gaps(info: loop.Info) -> tuple[Array, Array]:
+        sides = zip(info.matched, (info.plans[0].forward, info.plans[0].backward), near, strict=True)
+        return both_ways(lambda side, other: measures.relative_gaps(side[0], other[0], side[1], other[2]), *sides)
+
+    forth, back = jax.lax.map(relative_gaps, trials.last)
+    words = jnp.minimum(source.present.sum(dtype=jnp.int32), target.present.sum(dtype=jnp.int32))
+
+    def within(gap: float) -> Array:
+        # Only the smaller side can have a partner for every word.
+        counts = [(side < gap).sum(axis=1, dtype=dtype) for side in (forth, back)]
+        return jnp.where(source.present.sum() == words, counts[0], counts[1]) / jnp.maximum(words, 1).astype(dtype)
+
+    halves = jnp.zeros(len(wrong) + 2, dtype)
+    if not problem.by_distance:
+        halves = _halves(trials.last.matched, state.shared(), ~jnp.asarray(rough) & (kept < MIN_KEPT))
+    both = jax.tree.map(lambda *plans: jnp.stack(plans), given, plan)
+    order, ranks = jax.vmap(lambda plan: measures.rank_correlations(plan, source, target))(both).max(axis=0)
+    sure = mutual & (forth[0] < 1)
+    held_out, pairs = _held_out(last.mapping, problem, len(target.vectors))
+    evidence = Evidence(
+        points=measure(within(1)),
+        twins=measure(within(0.5)),
+        neighbourhoods=measure(halves[:-2], halves[-2]),
+        unlearned=halves[-1],
+        kept=kept,
+        order=order,
+        ranks=ranks,
+        source_share=measures.covered(sure, source, near[0]),
+        target_share=measures.covered(jnp.zeros_like(target.present).at[partners].max(sure), target, near[1]),
+        held_out=held_out,
+        pairs=pairs,
+        words=words,
+        dimension=jnp.array(min(cloud.embedding.mean.shape[1] for cloud in problem[:2]), jnp.int32),
+        finite=problem.finite & jnp.isfinite(state.mapped[0]).all() & jnp.isfinite(state.mapped[1]).all(),
+    )
+    return Examined(evidence, last.mapping, distances)
+
+
+def _trials(key: PRNGKeyArray, state: loop.State, problem: Problem, rough: Array) -> loop.Learned:
+    """What self-learning makes of the map and, after it, of each mirror image."""
+    x, y = state.mapped
+    size = x.shape[1]
+    matcher, fit = (mutual_matches, fit_similarity) if problem.by_distance else (soft_matches, fit_rotation)
+    # A symmetry keeps the principal axes, so the first three are mirrored in all seven ways, where that is cheap.
+    affordable = 7 if problem.by_distance else problem.config.search_words**2 // (len(x) * len(y))
+    count, settling = min(2 ** min(size, 3), 1 + affordable), ROUNDS if affordable > 1 else ROUNDS - 2
+    # The other axes are mirrored in a fixed pattern that has no regularity.
+    mirrored = np.random.default_rng(0).integers(2, size=(count, size)) * (np.arange(count) > 0)[:, None]
+    mirrored[:, :3] = np.arange(count)[:, None] >> np.arange(min(size, 3)) & 1
+    axes = principal_axes(state.shared()[1].vectors, size)[1]
+
+    def trial(carry: tuple[Array, Array], signs: Array) -> tuple[tuple[Array, Array], loop.Learned]:
+        (rounds, to_beat), first = carry, jnp.all(signs > 0)
+        known = jax.tree.map(lambda part: jnp.where(rough & first, part, 0), state.known)
+        image = state._replace(mapped=(matmul(x, matmul(axes * signs, axes.T)), y), known=known)
+        learned = loop.learn(key, image, ROUNDS, matcher, fit, split_words, rounds)
+        distance = learned.last.plans[0].distance
+        # A start that one wrong map all but equals is lost, and the search need not wait for the others.
+        lost = rough & ~first & ((rounds == 1) | (distance < 1.1 * to_beat))
+        return (jnp.where(lost, 1, settling), jnp.where(first, distance, to_beat)), learned
+
+    start = jnp.where(rough, ROUNDS, settling), jnp.zeros((), x.dtype)
+    return jax.lax.scan(trial, start, jnp.asarray(1 - 2 * mirrored, x.dtype))[1]
+
+
+def unexamined(key: PRNGKeyArray, problem: Problem) -> Examined:
+    """Zeros in the shape of what `examine` gives."""
+    return blank(
+        lambda: examine(key, enter(Mapping(problem.source.frame, problem.target.frame), problem), problem, True)
+    )
+
+
+def _halves(trials: tuple[Points, ...], given: tuple[Points, ...], doubted: Array) -> Float[Array, " trials+2"]:
+    """`measures.halves_correlation` for each trial, for the first one's sides with themselves, and for `given`."""
+    count, length = len(trials[0].vectors), max(len(side.vectors) for side in given)
+
+    def table(*parts: Any) -> Array:
+        # Padded to one length, either side can stand at either end of one compiled comparison.
+        sides = [jnp.concatenate([learned, own[None]]) for learned, own in parts]
+        padding = [[(0, 0), (0, length - side.shape[1])] + [(0, 0)] * (side.ndim - 2) for side in sides]
+        return jnp.stack(list(map(jnp.pad, sides, padding)), axis=1)
+
+    vectors, present = (table(*((trials[side][field], given[side][field]) for side in (0, 1))) for field in (0, 1))
+
+    def measure(index: Array, found: Array) -> Array:
+        place, way = divmod(index, 2)
+        own = place == count
+        trial = jnp.where(own, 0, jnp.minimum(place, count))
+        side, other = (Points(vectors[trial, i], present[trial, i], given[0].frame) for i in (way, way ^ ~own))
+        size = vectors.shape[-1] // 2
+        axes = principal_axes(vectors[trial, 1], 2 * size)[1].reshape(-1, size, 2).transpose(2, 0, 1)
+        return found.at[place].add(measures.halves_correlation(side, other, jnp.roll(axes, way, axis=0), own) / 2)
+
+    return jax.lax.fori_loop(0, 2 * (count + 1 + doubted), measure, jnp.zeros(count + 2, vectors.dtype))
+
+
+def _held_out(mapping: Mapping, problem: Problem, words: int) -> tuple[Float[Array, ""], Int[Array, ""]]:
+    """The share of known pairs that have no rival among the target's first `words`, and how many were tried."""
+    if problem.dictionary is None:
+        return jnp.zeros_like(mapping.source.length), jnp.zeros((), jnp.int32)
+    rows, columns, known = problem.dictionary
+    tried = jax.lax.top_k(known.astype(jnp.float32), min(len(known), words))[1]
+    queries = problem.source.points(rows[tried], mapping.source).vectors
+    answers = problem.target.points(columns[tried], mapping.target).vectors
+    head = problem.target.head(words)
+    candidates = problem.target.points(head, mapping.target)
+    rivals = closest(queries, candidates).indices[:, 0]
+    gaps = [jnp.sum((queries - side) ** 2, axis=1) for side in (answers, candidates.vectors[rivals])]
+    right = (head[rivals] == columns[tried]) | (gaps[0] <= gaps[1])
+    return average(right.astype(queries.dtype), known[tried]), known[tried].sum(dtype=jnp.int32)

@@ -1,0 +1,59 @@
+"""The map for known pairs, in closed form."""
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+from jaxtyping import Array
+
+from jgalign.alignment.refinement.fits import Moments, fit_reweighted
+from jgalign.embedding import Embedding, as_embedding
+from jgalign.mapping import Mapping, SpaceMap, centred_map, sphere_map
+from jgalign.ops.neighbours import by_distance
+
+
+def fit(
+    source_rows: Embedding | ArrayLike, target_rows: Embedding | ArrayLike, weights: ArrayLike | None = None
+) -> Mapping:
+    """The mapping that takes each of `source_rows` to the same row of `target_rows`, of any two dimensions.
+
+    Both sides are normalised, whitened, turned onto each other, and weighted by how well each axis correlates.
+    In up to 8 dimensions, distances in the shared space are the target's or the source's, up to a scale. This is pure
+    and differentiable. It trusts the pairs, and gives no verdict.
+
+    Args:
+        source_rows: Raw vectors.
+        target_rows: Their partners, row for row.
+        weights: What each pair counts for; 1 by default. A pair of weight 0, or with a number that is not finite,
+            is left out.
+
+    >>> x = jax.random.normal(jax.random.key(0), (50, 3))
+    >>> y = 2 * x[:, ::-1] + 5
+    >>> bool(jnp.allclose(fit(x, y).to_target(x), y, atol=1e-3))
+    True
+    """
+    x, y = as_embedding(source_rows, "source_rows").mean, as_embedding(target_rows, "target_rows").mean
+    if len(x) != len(y):
+        raise ValueError(f"fit takes paired rows, but got {len(x)} and {len(y)}; for rows with no pairs, use align")
+    dtype = jnp.result_type(x, y)
+    weights = jnp.ones(len(x), dtype) if weights is None else jnp.asarray(weights, dtype)
+    if weights.shape != (len(x),):
+        raise ValueError(f"weights must have shape ({len(x)},), but has shape {weights.shape}")
+    mapping: Mapping = _fit(x.astype(dtype), y.astype(dtype), weights)
+    return mapping
+
+
+@jax.jit
+def _fit(x: Array, y: Array, weights: Array) -> Mapping:
+    flat = by_distance(min(x.shape[1], y.shape[1]))
+    used = weights > 0
+    for side in (x, y):
+        used &= jnp.isfinite(side).all(axis=1) & (flat | jnp.any(side != 0, axis=1))
+    x, y, weights = jnp.where(used[:, None], x, 0), jnp.where(used[:, None], y, 0), jnp.where(used, weights, 0)
+    # The fit's ridge goes by the number of pairs, whatever the scale of their weights.
+    weights *= weights.sum() / jnp.maximum(jnp.sum(weights**2), jnp.finfo(weights.dtype).tiny)
+    frames = [(centred_map if flat else sphere_map)(side, weights=weights) for side in (x, y)]
+    moments = Moments.of(frames[0].apply(x), frames[1].apply(y), weights)
+    maps = (
+        fit_reweighted(moments, power=0.0, dewhitening=1.0, alike=True) if flat else fit_reweighted(moments, alike=True)
+    )
+    return Mapping(*map(SpaceMap.followed_by, frames, maps))

@@ -1,0 +1,196 @@
+"""The first stage: both sides, their masks and the known pairs, in the form that every later stage takes."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+from jaxtyping import Array, Bool, Float, Int
+
+from jgalign.alignment.config import Config
+from jgalign.embedding import Embedding, as_embedding, as_mask, usable
+from jgalign.mapping import SpaceMap, centred_map, sphere_map
+from jgalign.ops.compiling import stage
+from jgalign.ops.neighbours import by_distance
+from jgalign.ops.normalise import unit
+from jgalign.ops.spectral import principal_axes, whitened
+from jgalign.settings import check_static
+
+# A cloud keeps this many principal axes. Transport starts and the verdict use the first half, and the refinement
+# works in all dimensions.
+AXES = 128
+
+
+class Points(NamedTuple):
+    """Some words of one side, ready to be compared.
+
+    Attributes:
+        vectors: The words, under `frame`, and of unit length if that is on the sphere.
+        present: False for the padding at the end, whose vectors are zero.
+        frame: What takes raw vectors there.
+    """
+
+    vectors: Float[Array, "n k"]
+    present: Bool[Array, " n"]
+    frame: SpaceMap
+
+
+class Cloud(NamedTuple):
+    """One side of a problem.
+
+    Attributes:
+        embedding: The raw embedding, with zero vectors where it is masked.
+        normalisation: Centres and scales raw vectors.
+        axes: The leading principal axes of the normalised vectors, and zeros for those that the rows are too few for.
+        squares: The sum of squares along each of those.
+        orders: Guesses at the most frequent words, of which the first is in use: the first rows of the file; for
+            Gaussians, those with the widest and the narrowest variances; those with the longest and shortest vectors.
+        present: False for rows that are masked, or have no direction on the sphere.
+    """
+
+    embedding: Embedding
+    normalisation: SpaceMap
+    axes: Float[Array, "d k"]
+    squares: Float[Array, " k"]
+    orders: Int[Array, "orders words"]
+    present: Bool[Array, " n"]
+
+    @property
+    def frame(self) -> SpaceMap:
+        """Normalises raw vectors and projects them onto `axes`."""
+        return self.normalisation.then(self.axes)
+
+    def whitened_frame(self, count: int, whitening: float) -> SpaceMap:
+        """`frame` on its first `count` axes, where a `whitening` of 0 keeps their spread and 1 evens it out."""
+        return self.normalisation.then(whitened(self.squares[:count], self.axes[:, :count], whitening))
+
+    def head(self, words: int) -> Int[Array, " words"]:
+        """The rows of the most frequent words. Rows that are not `present` come last."""
+        return self.orders[0, :words]
+
+    def points(self, rows: Int[Array, " n"], frame: SpaceMap | None = None) -> Points:
+        """Some rows under a `frame`, by default the cloud's own."""
+        frame = self.frame if frame is None else frame
+        vectors = jnp.where(self.present[rows, None], frame.apply(self.embedding.mean[rows]), 0)
+        return Points(unit(vectors) if frame.on_sphere else vectors, self.present[rows], frame)
+
+
+class Dictionary(NamedTuple):
+    """Pairs of rows. Those that are not `known` are padding."""
+
+    source: Int[Array, " p"]
+    target: Int[Array, " p"]
+    known: Bool[Array, " p"]
+
+
+class Problem(NamedTuple):
+    """What is to be aligned.
+
+    Attributes:
+        source: One side.
+        target: The other.
+        dictionary: The known pairs, if there are any.
+        config: The settings.
+        finite: Whether all numbers are finite and all variances positive.
+    """
+
+    source: Cloud
+    target: Cloud
+    dictionary: Dictionary | None
+    config: Config
+    finite: Bool[Array, ""]
+
+    @property
+    def by_distance(self) -> bool:
+        """Whether points are compared by distance, and not by direction."""
+        return not self.source.normalisation.on_sphere
+
+    def heads(self, words: int) -> tuple[Points, Points]:
+        """The most frequent words of each side, in the leading principal components."""
+        return self.source.points(self.source.head(words)), self.target.points(self.target.head(words))
+
+    def reordered(self, guess: Int[Array, ""] | int) -> "Problem":
+        """The problem with another of the clouds' `orders` in use."""
+        source, target = (side._replace(orders=jnp.roll(side.orders, -guess, axis=0)) for side in self[:2])
+        return self._replace(source=source, target=target)
+
+    def heeding(self, dictionary: Bool[Array, ""]) -> "Problem":
+        """The problem with its known pairs, or with all of them turned into padding."""
+        if self.dictionary is None:
+            return self
+        return self._replace(dictionary=self.dictionary._replace(known=self.dictionary.known & dictionary))
+
+
+def prepare(
+    source: Embedding | ArrayLike,
+    target: Embedding | ArrayLike,
+    config: Config | None = None,
+    *,
+    dictionary: ArrayLike | None = None,
+    source_mask: ArrayLike | None = None,
+    target_mask: ArrayLike | None = None,
+) -> Problem:
+    """Check and normalise two sides, for a start and for `refine`. The arguments are those of `align`.
+
+    >>> prepare(jnp.ones((50, 20)), jnp.ones((60, 12))).source.axes.shape
+    (20, 12)
+    """
+    config = Config() if config is None else config
+    check_static(config)
+    source, target = as_embedding(source, "source"), as_embedding(target, "target")
+    masks = as_mask(source_mask, source, "source_mask"), as_mask(target_mask, target, "target_mask")
+    pairs = None if dictionary is None else jnp.asarray(dictionary)
+    if pairs is not None and (pairs.shape[1:] != (2,) or not len(pairs) or pairs.dtype.kind not in "iu"):
+        raise ValueError(f"dictionary must be integers of shape (pairs, 2), but is {pairs.dtype} of {pairs.shape}")
+    problem: Problem = _prepare((source, target), masks, pairs, config)
+    return problem
+
+
+@stage
+def _prepare(
+    sides: tuple[Embedding, Embedding], masks: tuple[Array | None, Array | None], pairs: Array | None, config: Config
+) -> Problem:
+    dtype = jnp.result_type(*(side.mean for side in sides))
+    sides, config = jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), (sides, config))
+    dimension, gaussian = min(side.mean.shape[1] for side in sides), all(side.gaussian for side in sides)
+    (source, source_finite), (target, target_finite) = (
+        cloud(side, mask, dimension, config.most_words, gaussian=gaussian)
+        for side, mask in zip(sides, masks, strict=True)
+    )
+    if not by_distance(dimension):
+        # With fewer than four words to an axis, every word is as far from every other, and any pairing fits.
+        live = jnp.arange(len(source.squares)) < jnp.maximum(
+            jnp.minimum(source.present.sum(), target.present.sum()) // 4, 3
+        )
+        source, target = (side._replace(axes=jnp.where(live, side.axes, 0)) for side in (source, target))
+    dictionary = None
+    if pairs is not None:
+        pairs = pairs.astype(jnp.int32)
+        known = jnp.all((pairs >= 0) & (pairs < jnp.array([len(source.present), len(target.present)])), axis=1)
+        rows, columns = jnp.where(known, pairs[:, 0], 0), jnp.where(known, pairs[:, 1], 0)
+        dictionary = Dictionary(rows, columns, known & source.present[rows] & target.present[columns])
+    finite = source_finite & target_finite & jnp.isfinite(jnp.stack(jax.tree.leaves(config))).all()
+    return Problem(source, target, dictionary, config, finite)
+
+
+def cloud(
+    embedding: Embedding, mask: Bool[Array, " n"] | None, dimension: int, words: int, *, gaussian: bool = False
+) -> tuple[Cloud, Bool[Array, ""]]:
+    """One side of a problem whose smaller side has this `dimension`, and whether its numbers are finite.
+
+    The centre and the principal axes come from the first `words`.
+    """
+    mask = jnp.ones(len(embedding.mean), bool) if mask is None else mask
+    widths = [embedding.log_volume()] if embedding.gaussian else []
+    finite = jnp.all(jnp.isfinite(jnp.stack([jnp.sum(embedding.mean**2, axis=1), *widths])) | ~mask)
+    embedding = usable(embedding, mask)
+    present = mask if by_distance(dimension) else jnp.any(embedding.mean != 0, axis=1)
+    first = jnp.nonzero(present, size=min(len(present), words))[0]
+    head, weights = embedding.mean[first], (jnp.arange(len(first)) < present.sum()).astype(embedding.mean.dtype)
+    normalisation = (centred_map if by_distance(dimension) else sphere_map)(head, weights=weights)
+    spreads, axes = principal_axes(weights[:, None] * normalisation.normalise(head)[0], min(dimension, AXES))
+    squares = jnp.sum((embedding.mean - (normalisation.centre if by_distance(dimension) else 0)) ** 2, axis=1)
+    # Of equal keys the earlier row comes first, so a constant one gives the file's order.
+    keys = [jnp.zeros_like(squares), *(sign * size for size in [*widths * gaussian, squares] for sign in (1, -1))]
+    orders = jax.lax.top_k(jnp.where(present, jnp.stack(keys), -jnp.inf), min(words, len(present)))[1]
+    return Cloud(embedding, normalisation, axes, spreads, orders, present), finite

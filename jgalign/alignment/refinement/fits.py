@@ -1,0 +1,183 @@
+"""Fits: from the moments of weighted pairs, in closed form, the maps that take both sides into one space."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jgalign.mapping import Mapping, SpaceMap
+from jgalign.ops.products import matmul
+from jgalign.ops.spectral import matrix_powers
+
+# In a rotation, an axis counts by this power of how much the pairs agree on it.
+STRENGTH_POWER = 0.2
+# Artetxe, Labaka and Agirre (2018) weigh an axis by the root of its correlation, and undo all of the whitening.
+# These retrieve better.
+CORRELATION_POWER, DEWHITENING = 0.8, 0.5
+
+
+class Moments(NamedTuple):
+    """Sums of xᵀx, xᵀy, yᵀy, x and y over weighted pairs, and of their weights."""
+
+    source: Float[Array, "d d"]
+    cross: Float[Array, "d e"]
+    target: Float[Array, "e e"]
+    source_sum: Float[Array, " d"]
+    target_sum: Float[Array, " e"]
+    weight: Float[Array, ""]
+
+    @staticmethod
+    def of(source: Float[Array, "n d"], target: Float[Array, "n e"], weights: Float[Array, " n"]) -> "Moments":
+        """From paired rows."""
+        return Moments.of_plan(source, target, weights[:, None] * target, weights, weights)
+
+    @staticmethod
+    def of_plan(
+        source: Float[Array, "n d"],
+        target: Float[Array, "m e"],
+        partners: Float[Array, "n e"],
+        rows: Float[Array, " n"],
+        columns: Float[Array, " m"],
+    ) -> "Moments":
+        """From a plan's product with the target, its row sums and its column sums."""
+        squares = matmul(source.T * rows, source), matmul(source.T, partners), matmul(target.T * columns, target)
+        return Moments(*squares, matmul(rows, source), matmul(columns, target), rows.sum())
+
+    def means(self) -> "Moments":
+        """The sums as means, with the weight as it was."""
+        total = jnp.maximum(self.weight, jnp.finfo(self.weight.dtype).eps)
+        means: Moments = jax.tree.map(lambda part: part / total, self)
+        return means._replace(weight=total)
+
+    def swapped(self) -> "Moments":
+        """With source and target exchanged."""
+        return Moments(self.target, self.cross.T, self.source, self.target_sum, self.source_sum, self.weight)
+
+
+def _onto_smaller(fit: Callable[[Moments], Mapping], moments: Moments) -> Mapping:
+    """`fit` with the side of fewer dimensions as its target, whose axes become those of the shared space."""
+    if len(moments.source) >= len(moments.target):
+        return fit(moments.means())
+    return Mapping(*fit(moments.swapped().means())[::-1])
+
+
+def fit_rotation(moments: Moments) -> Mapping:
+    """Procrustes, in which the axes that the pairs hardly agree on count for less."""
+
+    def fit(means: Moments) -> Mapping:
+        exponents = (STRENGTH_POWER - 1) / 2, STRENGTH_POWER / 2
+        left, right = matrix_powers(matmul(means.cross.T, means.cross), exponents)
+        return Mapping(SpaceMap.affine(matmul(means.cross, left)), SpaceMap.affine(right))
+
+    return _onto_smaller(fit, moments)
+
+
+def fit_similarity(moments: Moments) -> Mapping:
+    """A rotation, a shift and a scale, which keep the shape. In few dimensions, whitening would blow up thin axes."""
+
+    def fit(means: Moments) -> Mapping:
+        x, y = means.source_sum, means.target_sum
+        left, _, right = jnp.linalg.svd(means.cross - jnp.outer(x, y), full_matrices=False)
+        turn, eps = matmul(left, right), jnp.finfo(x.dtype).eps
+        source_spread = jnp.sum(turn * matmul(means.source - jnp.outer(x, x), turn))
+        spreads = jnp.maximum(jnp.stack([source_spread, jnp.trace(means.target) - jnp.sum(y**2)]), eps)
+        matrix = turn * jnp.sqrt(spreads[1] / spreads[0])
+        return Mapping(SpaceMap.affine(matrix, x), SpaceMap.affine(jnp.eye(len(y), dtype=y.dtype), y))
+
+    return _onto_smaller(fit, moments)
+
+
+def fit_reweighted(
+    moments: Moments, power: float = CORRELATION_POWER, dewhitening: float = DEWHITENING, *, alike: bool = False
+) -> Mapping:
+    """Whiten each side, turn them onto each other, weigh each axis by its correlation, and partly de-whiten.
+
+    `power` is that of the correlation, and `dewhitening` the share of the whitening that is undone. Each side gets
+    back its own spread, which keeps self-learning near a rotation. If they are de-whitened `alike`, pairs that any
+    linear map relates come out equal.
+    """
+
+    def fit(means: Moments) -> Mapping:
+        (source_white, source_back), (target_white, target_back) = (
+            _whitening(side, means.weight, dewhitening) for side in (means.source, means.target)
+        )
+        cross = matmul(matmul(source_white, means.cross), target_white)
+        inverse, weights = matrix_powers(matmul(cross.T, cross), (-0.5, power / 2))
+        turn = matmul(cross, inverse)
+        backs = [matmul(matmul(turn.T, source_back), turn), target_back]
+        backs = [(backs[0] + backs[1]) / 2] * 2 if alike else backs
+        left, right = (
+            matmul(matmul(white, weights), back)
+            for white, back in zip((matmul(source_white, turn), target_white), backs, strict=True)
+        )
+        products = [(left, means.source, left), (left, means.cross, right), (right, means.target, right)]
+        first, both, second = (jnp.sum(one * matmul(middle, other)) for one, middle, other in products)
+        fidelity = jnp.minimum(both**2 / jnp.where(first * second > 0, first * second, 1), 1)
+        return Mapping(*(dataclasses.replace(SpaceMap.affine(side), fidelity=fidelity) for side in (left, right)))
+
+    return _onto_smaller(fit, moments)
+
+
+def fit_jointly(*pairs: Moments) -> list[SpaceMap]:
+    """`fit_reweighted` for many spaces, from the moments of the first with each later one, of the second, and so on.
+
+    The shared axes are the leading eigenvectors of the matrix of all whitened cross-correlations.
+    """
+    count = math.isqrt(2 * len(pairs)) + 1
+    means = dict(zip(itertools.combinations(range(count), 2), map(Moments.means, pairs), strict=True))
+    means |= {(j, i): pair.swapped() for (i, j), pair in means.items()}
+    whites, backs = [], []
+    for i in range(count):
+        own = jax.tree.map(
+            lambda *parts: sum(parts) / len(parts),
+            *((means[i, j].source, means[i, j].weight) for j in range(count) if j != i),
+        )
+        white, back = _whitening(*own)
+        whites.append(white)
+        backs.append(back)
+    blocks = [
+        [
+            jnp.zeros_like(left) if i == j else matmul(matmul(left, means[i, j].cross), right)
+            for j, right in enumerate(whites)
+        ]
+        for i, left in enumerate(whites)
+    ]
+    values, vectors = jnp.linalg.eigh(jnp.block(blocks))
+    size = min(map(len, whites))
+    parts = jnp.split(vectors[:, -size:], list(itertools.accumulate(map(len, whites)))[:-1])
+    turns = [matmul(part, matrix_powers(matmul(part.T, part), (-0.5,))[0]) for part in parts]
+    weights = (jnp.maximum(values[-size:], 0) / (count - 1)) ** CORRELATION_POWER
+    return [
+        SpaceMap.affine(matmul(matmul(white, turn * weights), matmul(matmul(turn.T, back), turn)))
+        for white, turn, back in zip(whites, turns, backs, strict=True)
+    ]
+
+
+def _whitening(
+    squares: Float[Array, "d d"], pairs: Float[Array, ""], undone: float = DEWHITENING
+) -> tuple[Float[Array, "d d"], Float[Array, "d d"]]:
+    """From the mean of xᵀx over so many pairs: what whitens x, and what undoes a share of that and keeps its length."""
+    size, total = len(squares), jnp.trace(squares) + jnp.finfo(squares.dtype).eps
+    # The ridge grows as pairs get few for the dimension, where whitening would fit their noise.
+    ridge = total / size * (size / pairs + 1e-3)
+    white, back = matrix_powers(squares + ridge * jnp.eye(size, dtype=squares.dtype), (-0.5, undone / 2))
+    return white, back * jnp.sqrt((total + size * ridge) / jnp.sum(back**2))
+
+
+def reweight(
+    source: Float[Array, "n d"], target: Float[Array, "n e"], weights: Float[Array, " n"]
+) -> tuple[Float[Array, "d k"], Float[Array, "e k"]]:
+    """Matrices that take weighted pairs of rows into one space of the smaller dimension; see `fit_reweighted`.
+
+    >>> x = jax.random.normal(jax.random.key(0), (50, 3))
+    >>> left, right = reweight(x, x[:, ::-1], jnp.ones(50))
+    >>> bool(jnp.allclose(x @ left, x[:, ::-1] @ right, atol=1e-4))
+    True
+    """
+    mapping = fit_reweighted(Moments.of(source, target, weights))
+    return mapping.source.matrix, mapping.target.matrix

@@ -1,0 +1,202 @@
+"""Self-learning: match the words under the present maps, and fit new maps to those matches."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jgalign.alignment.problem import Points, Problem
+from jgalign.alignment.refinement.fits import Moments, fit_reweighted
+from jgalign.alignment.refinement.matchers import Plan, frequency_matches
+from jgalign.alignment.refinement.splits import split_words
+from jgalign.mapping import Mapping, SpaceMap
+from jgalign.ops.control import blank, choose
+from jgalign.ops.normalise import average, unit
+from jgalign.ops.products import matmul
+from jgalign.ops.spectral import matrix_powers, principal_axes
+
+Matcher = Callable[[Points, Points], Plan]
+# A fit takes the moments of every two spaces, and gives each space an affine map.
+Fit = Callable[..., Sequence[SpaceMap]]
+Split = Callable[[PRNGKeyArray, Points], Bool[Array, " n"]]
+# A known pair weighs this much, beside a learned one's half.
+KNOWN_WEIGHT = 2.0
+
+
+class State(NamedTuple):
+    """What the next step needs.
+
+    Attributes:
+        spaces: The words of each side.
+        mapped: The same in the shared space. Under a split, a source word is there by a fit that left it out.
+        known: The moments of the known pairs between the first two spaces, if there are any.
+    """
+
+    spaces: tuple[Points, ...]
+    mapped: tuple[Float[Array, "_ k"], ...]
+    known: Moments | None = None
+
+    def shared(self) -> tuple[Points, ...]:
+        """Each side's words in the shared space, as they are compared."""
+        return tuple(
+            space._replace(vectors=unit(mapped) if space.frame.on_sphere else mapped)
+            for space, mapped in zip(self.spaces, self.mapped, strict=True)
+        )
+
+
+class Info(NamedTuple):
+    """What one step found.
+
+    Attributes:
+        matched: Each side's words in the shared space, as they were before the step.
+        plans: The matches between every two of those.
+        maps: Each space's way from raw vectors into the shared space, fitted to all the matches.
+    """
+
+    matched: tuple[Points, ...]
+    plans: tuple[Plan, ...]
+    maps: tuple[SpaceMap, ...]
+
+    @property
+    def mapping(self) -> Mapping:
+        """The maps of two spaces."""
+        return Mapping(*self.maps)
+
+
+def init(mapping: Mapping, problem: Problem, words: int, frames: Mapping | None = None) -> State:
+    """The state from which `step` improves any `mapping`, on so many `words` a side.
+
+    The fits see the words under `frames`: by default normalised, in all their dimensions.
+    """
+    clouds = problem[:2]
+    frames = Mapping(*(cloud.normalisation for cloud in clouds)) if frames is None else frames
+    spaces = tuple(cloud.points(cloud.head(words), frame) for cloud, frame in zip(clouds, frames, strict=True))
+    mapped = [side.apply(cloud.embedding.mean[cloud.head(words)]) for side, cloud in zip(mapping, clouds, strict=True)]
+    # Distances lose their digits far from the origin.
+    centre = average(mapped[1], spaces[1].present) if problem.by_distance else 0
+    mapped = [
+        jnp.where(space.present[:, None], side - centre, 0).astype(space.vectors.dtype)
+        for space, side in zip(spaces, mapped, strict=True)
+    ]
+    width, size = mapped[0].shape[1], min(space.vectors.shape[1] for space in spaces)
+    if width > size:
+        axes = principal_axes(jnp.concatenate(mapped if problem.by_distance else [*map(unit, mapped)]), size)[1]
+        mapped = [matmul(side, axes) for side in mapped]
+    state = State(spaces, tuple(jnp.pad(side, ((0, 0), (0, max(size - width, 0)))) for side in mapped))
+    return state._replace(known=known_moments(problem, frames))
+
+
+def known_moments(problem: Problem, frames: Mapping) -> Moments | None:
+    """The moments of the known pairs under `frames`, at the weight that they have beside learned ones."""
+    if problem.dictionary is None:
+        return None
+    rows, columns, known = problem.dictionary
+    x, y = problem.source.points(rows, frames.source).vectors, problem.target.points(columns, frames.target).vectors
+    # However many they are, they leave the learned pairs a say.
+    weight = jnp.minimum(KNOWN_WEIGHT, KNOWN_WEIGHT * problem.config.refine_words / known.sum(dtype=x.dtype))
+    return Moments.of(x, y, jnp.where(known, weight, 0))
+
+
+@jax.jit(static_argnames=("matcher", "fit", "split"))
+def step(
+    key: PRNGKeyArray,
+    state: State,
+    matcher: Matcher = frequency_matches,
+    fit: Fit = fit_reweighted,
+    split: Split | None = split_words,
+) -> tuple[State, Info]:
+    """One round of self-learning, among two spaces or more.
+
+    Args:
+        key: For the split.
+        state: From `init`, or from the step before.
+        matcher: Gives the `Plan` between two sides' `Points` in the shared space.
+        fit: Takes the `Moments` of every two spaces, and gives each space an affine `SpaceMap`.
+        split: Cuts the first of two spaces in two, and each half is then mapped by a fit to the other.
+
+    >>> from jgalign import prepare
+    >>> x = jax.random.normal(jax.random.key(0), (300, 12))
+    >>> state = init(Mapping.from_matrix(jnp.eye(12) + 0.1), prepare(x, x), 300)
+    >>> state, first = step(jax.random.key(1), state)
+    >>> bool(step(jax.random.key(2), state)[1].plans[0].distance < first.plans[0].distance / 100)
+    True
+    """
+    matched = state.shared()
+    plans = tuple(matcher(*two) for two in itertools.combinations(matched, 2))
+    vectors = [space.vectors for space in state.spaces]
+    if split is None:
+        pairs = zip(plans, itertools.combinations(vectors, 2), strict=True)
+        moments = [Moments.of_plan(x, y, plan.times(y), *plan.masses()) for plan, (x, y) in pairs]
+        maps = fit(_with(state.known, 1, moments[0]), *moments[1:])
+        mapped = tuple(side.apply(points) for side, points in zip(maps, vectors, strict=True))
+    else:
+        maps, mapped = _cross_fit(
+            plans[0], vectors, state.known, fit, split(key, state.spaces[0]), state.spaces[0].present
+        )
+    mapped = tuple(jnp.where(space.present[:, None], side, 0) for space, side in zip(state.spaces, mapped, strict=True))
+    raw_maps = tuple(space.frame.followed_by(side) for space, side in zip(state.spaces, maps, strict=True))
+    return state._replace(mapped=mapped), Info(matched, plans, raw_maps)
+
+
+def _cross_fit(
+    plan: Plan, vectors: Sequence[Array], known: Moments | None, fit: Fit, half: Array, present: Array
+) -> tuple[Sequence[SpaceMap], tuple[Array, ...]]:
+    """The maps of all the matches, and both sides under them, but each source word by the half that it is not in."""
+    x, y = vectors
+    partners = plan.times(y)
+
+    def moments(kept: Array) -> Moments:
+        masses = plan.scaled(kept, jnp.ones_like(y[:, 0])).masses()
+        return _with(known, 0.5, Moments.of_plan(x, y, kept[:, None] * partners, *masses))
+
+    halves = jax.lax.map(moments, jnp.stack([~half, half]).astype(x.dtype))
+    fits = jax.lax.map(fit, jax.tree.map(lambda both: jnp.concatenate([both, both.sum(0, keepdims=True)]), halves))
+    maps = jax.tree.map(lambda leaf: leaf[2], fits)
+
+    def held_out(part: Sequence[SpaceMap]) -> Array:
+        # Each fit has axes and an origin of its own, which the target's two maps relate.
+        source, target = part
+        cross = matmul(target.matrix.T, maps[1].matrix)
+        turn = matmul(cross, matrix_powers(matmul(cross.T, cross), (-0.5,))[0])
+        return source.then(turn).apply(x) + maps[1].apply(target.centre)
+
+    sides = jax.lax.map(held_out, jax.tree.map(lambda leaf: leaf[:2], fits))
+    # A half with fewer words than dimensions cannot fix a map, and nothing is held out then.
+    enough = present.sum() >= 2 * jnp.any(x != 0, axis=0).sum()
+    return maps, (jnp.where(enough, jnp.where(half[:, None], sides[0], sides[1]), maps[0].apply(x)), maps[1].apply(y))
+
+
+def _with(known: Moments | None, share: float, moments: Moments) -> Moments:
+    return moments if known is None else jax.tree.map(lambda own, more: own + share * more, moments, known)
+
+
+class Learned(NamedTuple):
+    """The first round's first plan, what the last round found, and each one's `Plan.distance`."""
+
+    first: Plan
+    last: Info
+    distances: Float[Array, " rounds"]
+
+
+def learn(
+    key: PRNGKeyArray,
+    state: State,
+    rounds: int,
+    matcher: Matcher,
+    fit: Fit,
+    split: Split | None,
+    until: Int[Array, ""] | None = None,
+) -> Learned:
+    """So many `rounds` of `step`, or fewer if `until` says so. The distances of rounds that are not made are 0."""
+
+    def turn(index: Array, carry: tuple[State, Learned]) -> tuple[State, Learned]:
+        state, info = step(jax.random.fold_in(key, index), carry[0], matcher, fit, split)
+        (first, _, distances), plan = carry[1], info.plans[0]
+        return state, Learned(choose(index == 0, plan, first), info, distances.at[index].set(plan.distance))
+
+    nothing = blank(lambda state: step(key, state, matcher, fit, split)[1], state)
+    learned = Learned(nothing.plans[0], nothing, jnp.zeros(rounds, state.mapped[0].dtype))
+    return jax.lax.fori_loop(0, rounds if until is None else until, turn, (state, learned))[1]

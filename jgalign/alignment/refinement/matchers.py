@@ -1,0 +1,148 @@
+"""Matchers: from two sides in one space, the weighted pairs that self-learning takes for its dictionary."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from jgalign.alignment.problem import Points
+from jgalign.ops.control import both_ways
+from jgalign.ops.neighbours import CSLS_NEIGHBOURS, Neighbours, top_products
+from jgalign.ops.normalise import average, standardised
+
+# A neighbour weighs e times less if its CSLS is lower by this share of the squared distance to a nearest one.
+SOFTNESS = 0.1
+# A rare word's vector is noisy, so a word weighs 1 / √(rank + offset).
+RANK_OFFSET = 2000
+# Partners' log ranks correlate by more where both sides are in frequency order, and by 0.02 or less by chance.
+ORDERED = 0.1
+
+
+class Plan(NamedTuple):
+    """A sparse n × m matrix of the weights of pairs, whose sum is about (n + m) / 2.
+
+    Attributes:
+        forward: Each source word's nearest target words, the best first.
+        forward_weights: What those pairs weigh.
+        backward: Each target word's nearest source words, the best first.
+        backward_weights: What those pairs weigh.
+        distance: The mean squared distance from a word to its nearest neighbour on the other side.
+    """
+
+    forward: Int[Array, "n k"]
+    forward_weights: Float[Array, "n k"]
+    backward: Int[Array, "m l"]
+    backward_weights: Float[Array, "m l"]
+    distance: Float[Array, ""]
+
+    @property
+    def mutual(self) -> Bool[Array, " n"]:
+        """Whether a source word is the best partner of its own best partner."""
+        return self.backward[self.forward[:, 0], 0] == jnp.arange(len(self.forward))
+
+    def times(self, target: Float[Array, "m e"]) -> Float[Array, "n e"]:
+        """The plan times `target`: for each source word, the weighted sum of its partners."""
+
+        def gather(total: Array, column: tuple[Array, Array]) -> tuple[Array, None]:
+            return total + column[1][:, None] * target[column[0]], None
+
+        def scatter(total: Array, column: tuple[Array, Array]) -> tuple[Array, None]:
+            return total.at[column[0]].add(column[1][:, None] * target), None
+
+        total = jnp.zeros((len(self.forward), target.shape[1]), target.dtype)
+        total = jax.lax.scan(gather, total, (self.forward.T, self.forward_weights.T))[0]
+        return jax.lax.scan(scatter, total, (self.backward.T, self.backward_weights.T))[0]
+
+    def scaled(self, rows: Float[Array, " n"], columns: Float[Array, " m"]) -> "Plan":
+        """The plan with each row and each column multiplied by a factor."""
+        return self._replace(
+            forward_weights=self.forward_weights * rows[:, None] * columns[self.forward],
+            backward_weights=self.backward_weights * rows[self.backward] * columns[:, None],
+        )
+
+    def masses(self) -> tuple[Float[Array, " n"], Float[Array, " m"]]:
+        """The plan's row sums and column sums."""
+        return (
+            self.forward_weights.sum(axis=1).at[self.backward].add(self.backward_weights),
+            self.backward_weights.sum(axis=1).at[self.forward].add(self.forward_weights),
+        )
+
+
+def closest(queries: Float[Array, "n d"], candidates: Points, k: int = 1) -> Neighbours:
+    """The nearest of the `candidates` that are present, scored by minus half the squared distance."""
+    bias = jnp.where(candidates.present, -jnp.sum(candidates.vectors**2, axis=1) / 2, -jnp.inf)
+    indices, scores = top_products(queries, candidates.vectors, k, bias=bias)
+    return Neighbours(indices, scores - jnp.sum(queries**2, axis=1, keepdims=True) / 2)
+
+
+def gaps(vectors: Float[Array, "n d"], others: Points, rows: Int[Array, "n k"]) -> Float[Array, "n k"]:
+    """The squared distance from each vector to some `rows` of `others`, with all its digits."""
+    return jnp.where(others.present[rows], jnp.sum((vectors[:, None] - others.vectors[rows]) ** 2, axis=-1), jnp.inf)
+
+
+def ranked_candidates(source: Points, target: Points, *, csls: bool) -> tuple[Neighbours, Neighbours, Float[Array, ""]]:
+    """Each side's ten nearest on the other, the best first by CSLS or by distance, and `Plan.distance`.
+
+    An absent word has only scores of -inf.
+    """
+
+    def nearest(side: Points, other: Points) -> Neighbours:
+        indices, scores = closest(side.vectors, other, CSLS_NEIGHBOURS)
+        # In few dimensions, neighbours lie too close together for products to tell them apart.
+        scores = scores if csls else -gaps(side.vectors, other, indices) / 2
+        return Neighbours(indices, jnp.where(side.present[:, None], scores, -jnp.inf))
+
+    def ranked(found: Neighbours, opposite: Neighbours) -> Neighbours:
+        own, other = (average(side.scores.T, jnp.isfinite(side.scores.T)) for side in (found, opposite))
+        scores = 2 * found.scores - (own[:, None] + other[found.indices] if csls else 0)
+        scores, places = jax.lax.top_k(scores, scores.shape[1])
+        return Neighbours(jnp.take_along_axis(found.indices, places, axis=1), scores)
+
+    forward, backward = both_ways(nearest, source, target)
+    best = jnp.concatenate([forward.scores[:, 0], backward.scores[:, 0]])
+    return *both_ways(ranked, forward, backward), jnp.maximum(-2 * average(best, jnp.isfinite(best)), 0)
+
+
+def softened(found: Neighbours, distance: Float[Array, ""]) -> Float[Array, "n k"]:
+    """Each word's shares among its candidates, which are the sharper the closer the two sides fit."""
+    shares = jax.nn.softmax(found.scores / (SOFTNESS * distance + jnp.finfo(distance.dtype).eps))
+    return jnp.where(jnp.isfinite(found.scores), shares, 0)
+
+
+def mutual_matches(source: Points, target: Points) -> Plan:
+    """Pair the points that are each other's nearest by distance. A point that the other side lacks stays out."""
+    forward, backward, distance = ranked_candidates(source, target, csls=False)
+    none = jnp.zeros_like(forward.scores), jnp.zeros_like(backward.scores)
+    plan = Plan(forward.indices, none[0], backward.indices, none[1], distance)
+    paired = plan.mutual & jnp.isfinite(forward.scores[:, 0])
+    return plan._replace(forward_weights=none[0].at[:, 0].set(paired.astype(distance.dtype)))
+
+
+def soft_matches(source: Points, target: Points, *, doubt: float = 0.5, boldness: float = 1.0) -> Plan:
+    """Share each word's weight among its ten nearest by CSLS, which serves where words have no exact partner.
+
+    A word's weight is by how much its best score passes a floor, to the power `boldness`. The floor lies
+    `doubt` standard deviations under the mean, where most pairs are wrong.
+    """
+    forward, backward, distance = ranked_candidates(source, target, csls=True)
+    best, eps = jnp.concatenate([forward.scores[:, 0], backward.scores[:, 0]]), jnp.finfo(distance.dtype).eps
+    present = jnp.isfinite(best)
+    trust = jnp.where(present, jnp.maximum(standardised(best, present) + doubt, 0) ** boldness + eps, 0)
+    there, back = jnp.split(trust[:, None] / (2 * average(trust, present) + eps), [len(source.vectors)])
+    weights = there * softened(forward, distance), back * softened(backward, distance)
+    return Plan(forward.indices, weights[0], backward.indices, weights[1], distance)
+
+
+def frequency_matches(source: Points, target: Points) -> Plan:
+    """`soft_matches` with less weight on later rows, if partners' ranks show that rows are in frequency order."""
+    plan = soft_matches(source, target, doubt=1.0, boldness=0.5)
+    rows, columns = (
+        jnp.log(jnp.arange(len(side.vectors), dtype=side.vectors.dtype) + RANK_OFFSET) for side in (source, target)
+    )
+    own, partners = standardised(rows, source.present), standardised(columns[plan.forward[:, 0]], source.present)
+    power = (average(own * partners, source.present) >= ORDERED).astype(rows.dtype) / 2
+    return plan.scaled(
+        jnp.exp(power * (average(rows, source.present) - rows)),
+        jnp.exp(power * (average(columns, target.present) - columns)),
+    )

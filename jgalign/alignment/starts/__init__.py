@@ -1,0 +1,7 @@
+"""The second stage. A start is any function `(key, problem) -> Mapping` that gives a rough map."""
+
+from jgalign.alignment.starts.components import component_start
+from jgalign.alignment.starts.dictionary import dictionary_start
+from jgalign.alignment.starts.transport import Recipe, transport_start
+
+__all__ = ["Recipe", "component_start", "dictionary_start", "transport_start"]

@@ -1,0 +1,21 @@
+"""A start from the known pairs alone."""
+
+from jaxtyping import PRNGKeyArray
+
+from jgalign.alignment.problem import Problem
+from jgalign.alignment.refinement.fits import fit_rotation, fit_similarity
+from jgalign.alignment.refinement.loop import known_moments
+from jgalign.mapping import Mapping, SpaceMap
+from jgalign.ops.compiling import stage
+
+
+@stage
+def dictionary_start(key: PRNGKeyArray, problem: Problem) -> Mapping:
+    """Procrustes on the problem's known pairs."""
+    frames = Mapping(problem.source.frame, problem.target.frame)
+    moments = known_moments(problem, frames)
+    if moments is None:
+        raise ValueError("dictionary_start needs known pairs: pass dictionary=")
+    return Mapping(
+        *map(SpaceMap.followed_by, frames, (fit_similarity if problem.by_distance else fit_rotation)(moments))
+    )

@@ -1,0 +1,144 @@
+"""What `align` and `fit` share: their known pairs, their folder of results and their report."""
+
+import argparse
+import json
+import sys
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+import jgalign
+from jgalign.alignment.status import Rule, Status
+from jgalign.cli.console import DONE, NOT_ALIGNED, conclude
+from jgalign.cli.tables import mapped, write_mapped
+from jgalign.io.errors import InputError
+from jgalign.io.lexicon import known_pairs, unknown_words
+from jgalign.io.mapping import write_mapping
+from jgalign.io.output import check_replaceable
+from jgalign.io.vectors import Table, files_of
+from jgalign.mapping import Mapping
+
+RESULTS = ("src.vec", "tgt.vec", "src.npz", "tgt.npz", "mapping.npz")
+PAGE, REPORT = REPORTS = ("report.html", "report.json")
+# What a refused run leaves has this before its name, wherever it could be taken for part of a good result.
+UNCONFIRMED = "unconfirmed-"
+LEFTOVERS = tuple(UNCONFIRMED + name for name in ("mapping.npz", *REPORTS))
+
+
+def check_folder(options: argparse.Namespace, *lexicons: Path | None, initial: Path | None = None) -> list[str]:
+    """Refuse a folder whose files may not be replaced, and list the names that a good result replaces or removes."""
+    inputs = [*files_of(options.source), *files_of(options.target), *filter(None, lexicons)]
+    out, retry = options.out, options.overwrite or _refused(options.out / REPORT)
+    check_replaceable(
+        [out / name for name in RESULTS], [*inputs, *filter(None, [initial])], overwrite=options.overwrite
+    )
+    check_replaceable([out / name for name in REPORTS], inputs, overwrite=retry)
+    # A run may go on from the map that an earlier one left in this very folder.
+    check_replaceable([out / name for name in LEFTOVERS], inputs, overwrite=retry)
+    return [*LEFTOVERS, *RESULTS, *REPORTS]
+
+
+def _refused(report: Path) -> bool:
+    """Whether `report` is ours and tells of no result, so that another try may replace it."""
+    try:
+        content = json.loads(report.read_bytes())
+        return content["verdict"] in ("uncertain", "failed") and "jgalign" in content["versions"]
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
+
+
+def known_rows(
+    options: argparse.Namespace, lexicon: list[tuple[str, str]] | None, source: Table, target: Table, *, identical: bool
+) -> tuple[np.ndarray | None, dict[str, int] | None]:
+    """The rows of the known pairs, and counts for the report."""
+    if lexicon is None and not identical:
+        return None, None
+    sources, targets = source.rows(), target.rows()
+    pairs, counts = [], {}
+    if lexicon is not None:
+        pairs = known_pairs(options.dictionary, lexicon, sources, targets)
+        counts = {
+            "pairs": len(lexicon),
+            "pairs_with_unknown_words": len(lexicon) - len(pairs),
+            "unknown_source_words": len(unknown_words([left for left, _ in lexicon], sources)),
+            "unknown_target_words": len(unknown_words([right for _, right in lexicon], targets)),
+        }
+    if identical:
+        alike = [(row, targets[word]) for word, row in sources.items() if word in targets]
+        if not alike and not pairs:
+            raise InputError(options.target, f"shares no word with {options.source}; give pairs with --dictionary")
+        counts["identical"] = len(alike)
+        pairs += alike
+    # Sorted, so that the order of the file's lines does not change the result.
+    rows = np.unique(np.array(pairs, np.int32), axis=0)
+    return rows, {**counts, "used": len(rows)}
+
+
+def write_results(
+    options: argparse.Namespace,
+    folder: Path,
+    names: list[str],
+    mapping: Mapping,
+    tables: tuple[Table, Table],
+    good: bool,
+) -> str:
+    """Write a map into the scratch `folder`, and return what goes before the names of its reports.
+
+    A map that is not `good` is written alone. `names` is then cut down, so that an earlier result stays whole.
+    """
+    if good:
+        write_mapping(folder / "mapping.npz", mapping)
+        write_mapped(folder / "src", mapped(options.source, tables[0], mapping.source))
+        write_mapped(folder / "tgt", mapped(options.target, tables[1], mapping.target))
+        return ""
+    write_mapping(folder / LEFTOVERS[0], mapping)
+    earlier = any((options.out / name).exists() for name in RESULTS)
+    names[:] = LEFTOVERS if earlier else (*LEFTOVERS, *REPORTS)
+    return UNCONFIRMED * earlier
+
+
+def judged(status: Status) -> dict[str, Any]:
+    """A verdict, for a report."""
+    evidence = {name: value.item() for name, value in status._asdict().items() if name not in ("code", "rule")}
+    return {
+        "verdict": status.verdict,
+        "message": status.message,
+        "rule": Rule(int(status.rule)).name.lower(),
+        "evidence": {name: round(value, 4) if isinstance(value, float) else value for name, value in evidence.items()},
+    }
+
+
+def circumstances(options: argparse.Namespace, tables: tuple[Table, Table], times: list[float]) -> dict[str, Any]:
+    """What every report says of the input, the software and the `times` at which the three phases began and ended."""
+    sides = {
+        name: {
+            "file": str(getattr(options, name)),
+            "words": len(table.words),
+            "dimension": table.vectors.shape[1],
+            "gaussian": table.gaussian,
+            "repeated_words_left_out": table.duplicates,
+        }
+        for name, table in zip(("source", "target"), tables, strict=True)
+    }
+    return sides | {
+        "versions": {"jgalign": jgalign.__version__, **{name: metadata.version(name) for name in ("jax", "optax")}},
+        "device": jax.devices()[0].device_kind,
+        "seconds": dict(zip(("read", "align", "write"), np.diff(times).round(2).tolist(), strict=True)),
+    }
+
+
+def close(options: argparse.Namespace, report: dict[str, Any], tables: tuple[Table, Table], good: bool) -> int:
+    """Say what was written, and return the exit status."""
+    if not good:
+        if options.json:
+            print(json.dumps(report))
+        where = f"No vectors were written; the map is in {options.out / LEFTOVERS[0]}, beside a report."
+        print(f"jgalign: {report['message']} {where}", file=sys.stderr)
+        return NOT_ALIGNED
+    spaced = any(" " in word for table in tables for word in table.words)
+    note = " The .vec files have _ for a space inside a word; the .npz files have the words as they were." * spaced
+    conclude(options, f"{report['message']} The results are in {options.out}.{note}", report)
+    return DONE

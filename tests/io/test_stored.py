@@ -1,0 +1,37 @@
+"""The files in tests/stored were written by the release that each format version came with."""
+
+from pathlib import Path
+
+import numpy as np
+
+import jgalign
+from jgalign.alignment import paper
+from jgalign.io.checkpoint import read_checkpoint
+from jgalign.io.mapping import read_mapping, write_mapping
+from tests.planted import normal
+
+STORED = Path(__file__).parent.parent / "stored"
+
+
+def test_a_mapping_of_version_1_maps_as_it_did_and_also_into_the_raw_target():
+    mapping = read_mapping(STORED / "mapping-1.npz")
+    np.testing.assert_allclose(mapping.map_source([3.0, 4.0]), [0, 1], atol=1e-6)
+    np.testing.assert_allclose(mapping.map_target([-3.0, 4.0]), [-1, 0], atol=1e-6)
+    np.testing.assert_allclose(mapping.to_target([3.0, 4.0]), [0, 5], atol=1e-5)
+
+
+def test_a_mapping_of_the_present_version_comes_back_whole(tmp_path):
+    x = normal(0, 40, 12)
+    mapping = jgalign.fit(x, 5 * x + normal(1, 40, 12))
+    write_mapping(tmp_path / "mapping.npz", mapping)
+    np.testing.assert_array_equal(read_mapping(tmp_path / "mapping.npz").to_target(x), mapping.to_target(x))
+
+
+def test_a_checkpoint_of_version_1_opens():
+    chunks, state = read_checkpoint(STORED / "checkpoint-1.npz", "run", paper.State(np.eye(2), np.int32(0)))
+    assert (chunks, state.steps, state.rotation.tolist()) == (2, 7, [[0, 1], [1, 0]])
+
+
+def test_a_links_model_of_version_1_aligns_new_text(run, tmp_path):
+    (tmp_path / "new.txt").write_text("a dog ||| un chien\n")
+    assert run("links", tmp_path / "new.txt", "--load", STORED / "links-1.npz")[:2] == (0, "0-0 1-1\n")
