@@ -8,10 +8,10 @@ demo: .venv/has-jgalign
 	$(BIN)/jgalign demo
 
 test: .venv/has-test
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 test-fast: .venv/has-test
-	$(BIN)/pytest -q -n 2 -m "not slow" tests
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow" tests
 
 reference: .venv/has-jgalign
 	$(BIN)/python docs/reference.py > docs/reference.md
@@ -35,7 +35,7 @@ wheel: .venv/has-jgalign
 	touch $@
 
 .venv/has-test .venv/has-test-fast: .venv/has-test
-	$(BIN)/pytest -q -n 2 -m "not slow" tests
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow" tests
 
 reference: .venv/has-jgalign
 	$(BIN)/python docs/reference.py > docs/reference.md

@@ -15,6 +15,14 @@ pytestmark = pytest.mark.slow
 every_kernel = pytest.mark.parametrize("name", KERNELS)
 
 
+@pytest.fixture(autouse=True)
+def quick_compiling():
+    """The inputs are tiny, so nearly all the time would go into optimising code."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
 def assert_same(actual, expected):
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-3, rtol=1e-3), actual, expected)
 

@@ -16,7 +16,6 @@ from jgalign.alignment.refinement import refine
 from jgalign.alignment.status import Status
 from jgalign.embedding import Embedding
 from jgalign.mapping import Mapping, check_mapping
-from jgalign.ops.compiling import stage
 from jgalign.ops.control import finite_only, refuse_gradients, repeat, traced, when
 from jgalign.settings import Progress, check_static, silent
 
@@ -135,7 +134,7 @@ def _run(
     return result
 
 
-_compiled = stage(_run)
+_compiled = jax.jit(_run)
 
 
 def _refined(key: PRNGKeyArray, state: search.State, problem: Problem) -> Mapping:

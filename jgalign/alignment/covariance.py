@@ -11,6 +11,7 @@ from jgalign.ops.products import matmul
 from jgalign.ops.transport import sinkhorn
 
 
+@jax.jit(static_argnames="steps")
 def covariance_step(
     rotation: Float[Array, "d d"],
     source: Embedding,

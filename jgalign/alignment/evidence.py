@@ -24,7 +24,7 @@ from jgalign.ops.spectral import principal_axes
 # Rounds of self-learning before a map is measured. A large cloud settles in two fewer.
 ROUNDS = 5
 # A map with half the accuracy of the best one near it has less than this of that one's sure translations.
-MIN_KEPT = 0.7
+MIN_KEPT = 0.65
 
 
 class Measure(NamedTuple):

@@ -10,6 +10,7 @@ from jgalign.ops.products import matmul
 from jgalign.ops.transport import sinkhorn
 
 
+@jax.jit
 def relaxation_start(
     source: Float[Array, "n d"],
     target: Float[Array, "m d"],

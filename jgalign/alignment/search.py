@@ -22,8 +22,8 @@ Start = Callable[[PRNGKeyArray, Problem], Mapping]
 # The transport starts in the order they are tried, each with its guess at the most frequent words.
 RECIPES = (
     (0, Recipe()),
-    (0, Recipe(rank=0.0, profile=3.0, share=1.0)),
     (1, Recipe()),
+    (0, Recipe(rank=0.0, profile=3.0, share=1.0)),
     (0, Recipe(share=1.0, whitening=0.4)),
     (0, Recipe(rank=0.0, profile=3.0, share=0.75)),
     (2, Recipe()),

@@ -12,11 +12,10 @@ from jgalign.alignment.refinement.matchers import ORDERED
 from jgalign.alignment.status import Code, Rule, Status
 from jgalign.embedding import Embedding
 from jgalign.mapping import Mapping, check_mapping
-from jgalign.ops.compiling import stage
 from jgalign.ops.control import blank, choose, fetched, finite_only, repeat, traced
 from jgalign.ops.neighbours import MAX_DISTANCE_DIMENSION
 
-# The wrong maps that a search finds reach a contrast of 0.2, and partly right ones 0.3, as do noisy right ones.
+# The wrong maps that a search finds reach a contrast of 0.25, and partly right ones 0.3, as do noisy right ones.
 # So between these two, the geometry needs a witness that it never saw.
 CLEAR_CONTRAST, MIN_CONTRAST = 0.4, 0.23
 MIN_SIGNIFICANCE = 4.5
@@ -78,7 +77,7 @@ def _before(key: PRNGKeyArray, problem: Problem) -> tuple[Array, Status]:
     return jnp.zeros((), jnp.int32), blank(conclude, unexamined(key, problem).evidence)
 
 
-_compiled = stage(judge)
+_compiled = jax.jit(judge)
 reordered = jax.jit(Problem.reordered)
 
 
@@ -97,7 +96,7 @@ def _gain(measure: Measure, words: Array) -> tuple[Array, Array]:
     # On this scale a share has the same standard error whatever its size.
     angles = xp.arcsin(xp.sqrt(xp.clip(xp.stack([found, wrong]), 0, 1)))
     # A space whose neighbourhoods have no finer structure leaves no room between the two.
-    contrast = xp.maximum((found - wrong) / xp.maximum(measure.own - wrong, 0.05), -1)
+    contrast = xp.maximum((found - wrong) / xp.maximum(measure.own - wrong, 0.08), -1)
     return contrast, 2 * xp.sqrt(words.astype(found.dtype)) * (angles[0] - angles[1])
 
 
@@ -128,12 +127,13 @@ def conclude(evidence: Evidence) -> Status:
         Rule.TIE_BROKEN: copy & (evidence.held_out > 0.5),
         Rule.RANKS: above
         & (evidence.ranks >= xp.maximum(MIN_RANKS, MIN_SIGNIFICANCE / xp.sqrt(words.astype(contrast.dtype) + 1))),
-        # Pairs may have been mined under a wrong map. Where ranks could have borne the map out, they have to.
-        Rule.DICTIONARY: above & confirms(evidence) & ~ordered,
+        # Pairs may have been mined under a wrong map, so they are a weak witness, and none where ranks can speak.
+        Rule.DICTIONARY: above & (2 * contrast >= MIN_CONTRAST + CLEAR_CONTRAST) & confirms(evidence) & ~ordered,
     }
     fits = xp.stack(list(holding.values())).any()
     # Where words have no exact partners, two good maps translate differently, and the given one may be the better.
-    better = evidence.unlearned > 1.2 * xp.maximum(neighbourhoods.found, 0)
+    inexact = _gain(points, words)[0] < MIN_CONTRAST
+    better = inexact & (evidence.unlearned > 1.2 * xp.maximum(neighbourhoods.found, 0))
     holding |= {
         Rule.NOT_FINITE: ~evidence.finite,
         Rule.PARTIAL: clear & (xp.minimum(evidence.source_share, evidence.target_share) < MIN_SHARE),

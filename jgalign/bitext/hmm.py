@@ -24,6 +24,7 @@ def init() -> Float[Array, "3 widths"]:
     return jnp.tile((1.0 + jnp.abs(jnp.arange(-REACH, REACH + 1) - 1)) ** -INITIAL_DECAY, (3, 1))
 
 
+@jax.jit
 def forward_backward(jumps: Float[Array, "3 widths"], scores: Scores, null_rate: Scalar) -> Posterior:
     """Posteriors and the log-likelihood, differentiable in all numbers given.
 
@@ -69,6 +70,7 @@ def forward_backward(jumps: Float[Array, "3 widths"], scores: Scores, null_rate:
     return Posterior(links, jnp.where(scores.words > 0, jnp.log(trail[-1]).sum(axis=0) + jnp.log(ends), 0), statistics)
 
 
+@jax.jit
 def viterbi(jumps: Float[Array, "3 widths"], scores: Scores, null_rate: Scalar) -> Int[Array, " words *batch"]:
     """Each word's position on the likeliest path, or -1 for the null word and for padding."""
     moves, leaving, ending = map(jnp.log, _chain(jumps, scores, null_rate))

@@ -164,6 +164,7 @@ def maximise(counts: Counts, positions: Float[Array, "2 ..."], table: Table, con
     return State(jnp.stack([forward, reverse], axis=1), null, positions)
 
 
+@jax.jit
 def step(state: State, batches: Sequence[Batch], table: Table, config: Config) -> tuple[State, Float[Array, " 2"]]:
     """One round of EM, and each direction's log-likelihood before it.
 

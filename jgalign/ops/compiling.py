@@ -36,7 +36,7 @@ def stage(function: Callable[Arguments, Result], static: tuple[str, ...] = ()) -
     @functools.wraps(function)
     def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         # Inside another program, even a call on constants gives a traced result.
-        nested = traced(_probe(np.int32(0))) or not _quick_is_known()
+        nested = traced((arguments, keywords, _probe(np.int32(0)))) or not _quick_is_known()
         result: Result = (inner if nested else whole)(*arguments, **keywords)
         return result
 

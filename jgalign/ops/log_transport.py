@@ -10,6 +10,7 @@ from jgalign.ops.transport import Transport, marginals
 INNER_ITERATIONS = 10
 
 
+@jax.jit(static_argnames=("tolerance", "max_iterations"))
 def log_sinkhorn(
     cost: Float[Array, "n m"],
     epsilon: Float[Array, ""] | float,

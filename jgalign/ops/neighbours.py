@@ -46,6 +46,7 @@ def in_blocks(function: Callable[..., Tree], width: int, *arrays: Array) -> Tree
     return jax.tree.map(lambda result: result.reshape(blocks * rows, *result.shape[2:])[:count], results)
 
 
+@jax.jit(static_argnames="k")
 def top_products(
     queries: Float[Array, "n d"],
     candidates: Float[Array, "m d"],

@@ -21,6 +21,7 @@ LARGE = 200
 NEARLY_DONE = 0.9999
 
 
+@jax.jit
 def nearest_orthogonal(
     matrix: Float[Array, "d d"], *, floor: Float[Array, ""] | float = 0.0, slack: Float[Array, ""] | float = 0.0
 ) -> Float[Array, "d d"]:

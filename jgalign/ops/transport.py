@@ -78,6 +78,7 @@ def marginals(
     return rows, columns * (rows.sum() / columns.sum())
 
 
+@jax.jit
 def sinkhorn(
     cost: Float[Array, "n m"],
     epsilon: Float[Array, ""] | float,

@@ -34,6 +34,7 @@ EVIDENCE = {
     "starts": "Starts made. The verdict does not look at them.",
 }
 _ABOVE = f"contrast is at least {verdict.MIN_CONTRAST} and significance at least {verdict.MIN_SIGNIFICANCE:g}"
+_HALF_WAY = (verdict.MIN_CONTRAST + verdict.CLEAR_CONTRAST) / 2
 RULES = {
     "not_finite": "a number is not finite",
     "partial": f"contrast is at least {verdict.CLEAR_CONTRAST}, but a side's share is under {verdict.MIN_SHARE}",
@@ -41,7 +42,7 @@ RULES = {
     "clear": f"contrast is at least {verdict.CLEAR_CONTRAST} and significance at least {verdict.MIN_SIGNIFICANCE:g}",
     "tie_broken": "one side is a copy of the other, and held_out is over 0.5",
     "ranks": f"{_ABOVE}, and ranks is at least {verdict.MIN_RANKS}",
-    "dictionary": f"{_ABOVE}, the rows are in no order, and held_out is at least {verdict.MIN_HELD_OUT}",
+    "dictionary": f"contrast is at least {_HALF_WAY:g}, the rows are in no order, and the known pairs hold",
     "ambiguous": "one side is a copy of the other, but under a mirrored map too",
     "weak": f"contrast is at least {verdict.MIN_CONTRAST}, but no rule that accepts a map holds",
     "chance": f"contrast is under {verdict.MIN_CONTRAST}, or significance under {verdict.MIN_SIGNIFICANCE / 2:g}",

@@ -25,7 +25,7 @@ class Matches(NamedTuple):
 
     Attributes:
         indices: The partner's row in the target, or -1 for no partner.
-        confidence: From 0 to 1, how far the partner stands out among the row's ten nearest; 0 for no partner.
+        confidence: From 0 to 1, how far each of the two stands out among the other's ten nearest; 0 for no partner.
             It sorts sure matches from doubtful ones, and is not calibrated as a probability.
     """
 
@@ -77,11 +77,16 @@ def _match(mapping: Mapping, sides: tuple[Array, ...], masks: tuple[Array | None
         Points(jnp.where(there[:, None], side, 0), there, space_map)
         for side, there, space_map in zip(mapped, present, mapping, strict=True)
     )
-    found, _, distance = ranked_candidates(x, y, csls=not flat)
-    indices = _assigned(x, y) if one_to_one else found.indices[:, 0]
+    forward, backward, distance = ranked_candidates(x, y, csls=not flat)
+    indices = _assigned(x, y) if one_to_one else forward.indices[:, 0]
     indices = jnp.where(x.present & (indices >= 0) & y.present[indices], indices, -1)
-    shares = softened(found, distance)
-    return Matches(indices, jnp.sum(shares, axis=1, where=found.indices == indices[:, None]))
+    there = jnp.sum(softened(forward, distance), axis=1, where=forward.indices == indices[:, None])
+    back = jnp.sum(
+        softened(backward, distance)[indices],
+        axis=1,
+        where=backward.indices[indices] == jnp.arange(len(indices))[:, None],
+    )
+    return Matches(indices, jnp.sqrt(there * back))
 
 
 def _assigned(source: Points, target: Points) -> Int[Array, " n"]:

@@ -23,7 +23,7 @@ Matcher = Callable[[Points, Points], Plan]
 Fit = Callable[..., Sequence[SpaceMap]]
 Split = Callable[[PRNGKeyArray, Points], Bool[Array, " n"]]
 # A known pair weighs this much, beside a learned one's half.
-KNOWN_WEIGHT = 2.0
+KNOWN_WEIGHT = 3.0
 
 
 class State(NamedTuple):
@@ -96,7 +96,7 @@ def known_moments(problem: Problem, frames: Mapping) -> Moments | None:
     rows, columns, known = problem.dictionary
     x, y = problem.source.points(rows, frames.source).vectors, problem.target.points(columns, frames.target).vectors
     # However many they are, they leave the learned pairs a say.
-    weight = jnp.minimum(KNOWN_WEIGHT, KNOWN_WEIGHT * problem.config.refine_words / known.sum(dtype=x.dtype))
+    weight = jnp.minimum(KNOWN_WEIGHT, 2 * problem.config.refine_words / known.sum(dtype=x.dtype))
     return Moments.of(x, y, jnp.where(known, weight, 0))
 
 
