@@ -34,12 +34,6 @@ wheel: .venv/has-jgalign
 	$(BIN)/pip install -q -e .
 	touch $@
 
-.venv/has-test .venv/has-test-fast: .venv/has-test
-	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow" tests
-
-reference: .venv/has-jgalign
-	$(BIN)/python docs/reference.py > docs/reference.md
-
-lint: .venv/has-%: .venv/has-jgalign
+.venv/has-test .venv/has-lint: .venv/has-%: .venv/has-jgalign
 	$(BIN)/pip install -q -e ".[$*]"
 	touch $@

@@ -65,7 +65,7 @@ def entry(name, value, level):
 
 
 def reference():
-    yield "# Reference\n\n`make reference` builds this page from the docstrings. See also the [glossary](glossary.md).\n"
+    yield "# Reference\n\n`make reference` builds this from the docstrings. See also the [glossary](glossary.md).\n"
     for path, names in PUBLIC.items():
         module = importlib.import_module(path)
         yield f"## {path}\n"
