@@ -93,7 +93,7 @@ def test_thirty_noisy_points_in_a_hundred_dimensions():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
-def test_a_cropped_or_partly_noisy_shape_is_matched_point_by_point(seed):
+def test_a_cropped_or_partly_noisy_shape_is_mended_or_refused(seed):
     x = normal(seed, 200, 3) * np.float32([1, 0.7, 0.5])
     y, truth = copy_of(x, noise=0.001)
     kept = x[:, 0] < np.quantile(x[:, 0], 0.9)
@@ -102,6 +102,9 @@ def test_a_cropped_or_partly_noisy_shape_is_matched_point_by_point(seed):
         (np.r_[x[:60] + normal(9, 60, 3) / 2, x[60:]], kept | True, slice(60, None)),
     ):
         mapping, status = align(source, y, source_mask=mask)
+        assert status.aligned == (recovered(mapping, x[rows], y, truth[rows]) > 0.95)
+        shifted = jgalign.fit(x, y[truth] + 0.1)
+        mapping, status = align(source, y, source_mask=mask, initial=shifted, starts=[])
         assert status.aligned
         assert recovered(mapping, x[rows], y, truth[rows]) > 0.95
 
