@@ -10,7 +10,7 @@ from tests.planted import copy_of, normal, recovered, rotation, topics
 
 KEY = jax.random.key(0)
 # Clouds of this many words count as large, and their transport starts are crippled.
-CONFIG = jgalign.Config(start_words=300, max_starts=2, costly_starts=3, rate=0.0, epsilon=100.0)
+CONFIG = jgalign.Config(start_words=300, max_starts=2, costly_starts=3, rate=0.0, epsilon=100.0, dispersion_weight=0.0)
 
 
 def test_skewed_components_unmix_independent_sources_with_their_signs():
