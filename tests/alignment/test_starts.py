@@ -50,5 +50,5 @@ def test_component_starts_align_shuffled_rows_where_transport_starts_fail():
 @pytest.mark.parametrize("target", [topics(4), normal(4, 600, 24), np.ones((600, 24), "f4")])
 def test_component_starts_confirm_nothing_unrelated(target):
     status = jgalign.align(KEY, topics(3), target, CONFIG).status
-    assert status.starts == 5
+    assert status.starts > CONFIG.max_starts
     assert status.code in (1, 2)

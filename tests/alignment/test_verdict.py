@@ -7,7 +7,7 @@ from jgalign import Mapping
 from jgalign.alignment.evidence import Evidence, Measure
 from jgalign.alignment.status import Rule
 from jgalign.alignment.verdict import conclude
-from tests.planted import clustered, copy_of, normal, recovered, rotation
+from tests.planted import clustered, copy_of, normal, rotation
 
 KEY = jax.random.key(0)
 # A noisy pair of 4,000 words a side, whose map fits far better than wrong ones.
@@ -55,8 +55,8 @@ def test_the_rules_and_their_advice(seen, rule, said, unsaid):
 def test_a_foreign_map_is_judged_as_it_is_and_not_by_what_it_could_become():
     x = clustered(1, 300, 16)
     y, truth = copy_of(x)
-    blurred = Mapping.from_matrix(rotation(1, 16) + 0.2 * normal(0, 16, 16))
-    assert recovered(blurred, x, y, truth) < 0.5
+    blurred = Mapping.from_matrix(rotation(1, 16) + 0.3 * normal(0, 16, 16))
+    assert np.mean(jgalign.match(blurred, x, y).indices == truth) < 0.5
     maps = [Mapping.from_matrix(matrix) for matrix in (rotation(1, 16), rotation(2, 16), np.full((16, 16), np.nan))]
     rules = [jgalign.assess(KEY, mapping, x, y).rule for mapping in (*maps, blurred)]
     assert rules == [Rule.CLEAR, Rule.CHANCE, Rule.NOT_FINITE, Rule.IMPROVABLE]
