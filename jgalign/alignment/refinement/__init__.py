@@ -52,6 +52,7 @@ def refine(key: PRNGKeyArray, mapping: Mapping, problem: Problem, *, thorough: b
 
     A `thorough` refinement has twice the words and ten times the rounds, by which a hard pair goes on gaining.
 
+    >>> import jax
     >>> from jgalign import prepare
     >>> x = jax.random.normal(jax.random.key(0), (300, 12))
     >>> mapping = refine(jax.random.key(1), Mapping.from_matrix(jnp.eye(12) + 0.1), prepare(x, x))
