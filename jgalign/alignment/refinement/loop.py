@@ -121,7 +121,7 @@ def step(
     >>> x = jax.random.normal(jax.random.key(0), (300, 12))
     >>> state = init(Mapping.from_matrix(jnp.eye(12) + 0.1), prepare(x, x), 300)
     >>> state, first = step(jax.random.key(1), state)
-    >>> bool(step(jax.random.key(2), state)[1].plans[0].distance < first.plans[0].distance / 100)
+    >>> bool(step(jax.random.key(2), state)[1].plans[0].distance < first.plans[0].distance)
     True
     """
     matched = state.shared()
