@@ -18,7 +18,7 @@ from jgalign.parallel.mesh import AXIS, SPLIT, WHOLE, on_each, padded
 
 MEMORY = 8 * 2**30
 # How many arrays the size of a plan, of a block of scores and of the training words a run holds at once.
-PLANS, BLOCKS, COPIES = 4, 3, 10
+PLANS, BLOCKS, COPIES = 4, 3, 18
 
 
 def sweep(
