@@ -6,7 +6,7 @@ import pytest
 from jgalign.cli import train
 from jgalign.io.mapping import write_mapping
 from jgalign.io.vectors import Table, read_table, write_table
-from jgalign.mapping import Mapping, sphere_map
+from jgalign.mapping import Mapping, SpaceMap, sphere_map
 from tests.planted import covariances, gaussians_of, normal, rotation, unit
 
 TRAIN = ("train", "text.txt", "--dimension", 8, "--epochs", 4, "--subsampling", 0)
@@ -74,7 +74,7 @@ def test_similarity_and_entailment(run, tmp_path):
 
 def test_apply_exact_writes_whole_covariances(run):
     gaussians = gaussians_of("diagonal", 0)
-    turn = sphere_map(gaussians.mean)._replace(matrix=rotation(0, 3), on_sphere=np.array(False))
+    turn = SpaceMap.affine(rotation(0, 3), sphere_map(gaussians.mean).centre)
     write_mapping("mapping.npz", Mapping(turn, turn))
     write_table("g.npz", Table(list("abcdef"), *gaussians))
     assert run("apply", "mapping.npz", "g.npz", "--side", "source", "--exact", "--out", "exact.npz")[0] == 0
