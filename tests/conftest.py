@@ -1,4 +1,7 @@
+import gc
+import itertools
 import os
+from pathlib import Path
 
 import jax
 import pytest
@@ -6,6 +9,8 @@ from hypothesis import settings
 from jax.experimental.compilation_cache import compilation_cache
 
 from jgalign.cli.main import main
+
+MAPS, TESTS_RUN = Path("/proc/self/maps"), itertools.count()
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("quick")
@@ -26,6 +31,16 @@ def own_cache(tmp_path_factory):
             patch.setenv(name.upper(), str(value))
         compilation_cache.reset_cache()
         yield
+
+
+@pytest.fixture(autouse=True)
+def few_programs():
+    """Compiled code takes memory maps, and Linux ends a process that has 65,530. The cache on disk gives it back."""
+    yield
+    # Counting them is slow.
+    if next(TESTS_RUN) % 5 == 0 and MAPS.exists() and MAPS.read_bytes().count(b"\n") > 40_000:
+        jax.clear_caches()
+        gc.collect()
 
 
 @pytest.fixture
