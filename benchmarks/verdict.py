@@ -68,7 +68,7 @@ def cases(pair, name):
         start = functools.partial(transport_start, recipe=Recipe(*np.float32([seed / 2, 0, 0.6, 0.1])))
         yield "one transport start", seed, run(config=short, starts=[start])
         yield "one random start", seed, run(config=short, starts=[random_start])
-    for seed in range(2):
+    for seed in range(3):
         yield "pairs mined under a random rotation", seed, mined(lambda key: random_start(key, jgalign.prepare(x, y)))
         wrong = np.column_stack([known[:, 0], random.permutation(known[:, 1])])
         yield "a wrong dictionary", seed, run(pairs=wrong, starts=[dictionary_start])

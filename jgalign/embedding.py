@@ -8,6 +8,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float
 
 from jgalign.ops.products import matmul
+from jgalign.ops.promotion import usual_promotion
 
 
 class Embedding(NamedTuple):
@@ -27,6 +28,7 @@ class Embedding(NamedTuple):
     factor: Float[Array, "n d r"] | None = None
 
     @staticmethod
+    @usual_promotion
     def from_covariance(mean: Float[Array, "n d"], covariance: Float[Array, "n d d"]) -> "Embedding":
         """Gaussians with full, positive definite covariances."""
         return Embedding(mean, None, jnp.linalg.cholesky(covariance))
@@ -41,6 +43,7 @@ class Embedding(NamedTuple):
         taken: Embedding = jax.tree.map(lambda part: part[rows], self)
         return taken
 
+    @usual_promotion
     def root(self) -> Float[Array, "n d s"]:
         """A matrix L for each word, whose L Lᵀ is its covariance."""
         size = self.mean.shape[-1]
@@ -51,11 +54,13 @@ class Embedding(NamedTuple):
             raise ValueError("this needs Gaussians, but the embedding holds points")
         return jnp.concatenate(parts if self.factor is None else [*parts, self.factor], axis=-1)
 
+    @usual_promotion
     def covariance(self) -> Float[Array, "n d d"]:
         """Each word's whole covariance matrix."""
         root = self.root()
         return matmul(root, root.mT)
 
+    @usual_promotion
     def log_volume(self) -> Float[Array, " n"]:
         """The mean logarithm of each covariance's eigenvalues, which no rotation changes."""
         size = self.mean.shape[-1]

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 from jgalign.embedding import Embedding, as_embedding, as_vectors, usable
 from jgalign.ops.normalise import average, lengths, unit
 from jgalign.ops.products import matmul
+from jgalign.ops.promotion import usual_promotion
 from jgalign.ops.spectral import matrix_powers
 
 
@@ -41,6 +42,7 @@ class SpaceMap:
         """This map, followed by `matrix`."""
         return dataclasses.replace(self, matrix=matmul(self.matrix, matrix))
 
+    @usual_promotion
     def followed_by(self, affine: "SpaceMap") -> "SpaceMap":
         """This map, whose axes must be at right angles, and then an `affine` one. On the sphere, that has no centre."""
         centre = self.centre
@@ -48,6 +50,7 @@ class SpaceMap:
             centre += matmul(self.matrix, affine.centre / jnp.sum(self.matrix**2, axis=0))
         return dataclasses.replace(self.then(affine.matrix), centre=centre, fidelity=affine.fidelity)
 
+    @usual_promotion
     def back(self) -> Float[Array, "k d"]:
         """What takes the shared space back to normalised vectors: at a `fidelity` of 1, the inverse of `matrix`.
 
@@ -62,6 +65,7 @@ class SpaceMap:
         scale = jnp.sum(turn**2) / jnp.maximum(jnp.sum(turn.T * self.matrix), jnp.finfo(turn.dtype).tiny)
         return self.fidelity * inverse + (1 - self.fidelity) * scale * turn
 
+    @usual_promotion
     def normalise(self, vectors: Float[Array, "... d"]) -> tuple[Float[Array, "... d"], Float[Array, "... 1"]]:
         """The vectors as `matrix` expects them, and the factor by which each was scaled."""
         if self.centre.ndim != 1:
@@ -79,6 +83,7 @@ class SpaceMap:
     def apply(self, value: Embedding, *, exact: bool = False) -> Embedding: ...  # type: ignore[overload-overlap]
     @overload
     def apply(self, value: ArrayLike, *, exact: bool = False) -> Array: ...
+    @usual_promotion
     def apply(self, value: Embedding | ArrayLike, *, exact: bool = False) -> Embedding | Array:
         """Raw vectors, or an `Embedding`, in the shared space.
 
@@ -140,6 +145,7 @@ class Mapping(NamedTuple):
     def to_target(self, value: Embedding, *, exact: bool = False) -> Embedding: ...  # type: ignore[overload-overlap]
     @overload
     def to_target(self, value: ArrayLike, *, exact: bool = False) -> Array: ...
+    @usual_promotion
     def to_target(self, value: Embedding | ArrayLike, *, exact: bool = False) -> Embedding | Array:
         """Raw source vectors, or a source `Embedding`, among the raw target vectors.
 
@@ -189,6 +195,7 @@ def _finite(value: ArrayLike) -> Array:
     return jnp.where(jnp.isfinite(vectors).all(axis=-1, keepdims=True), vectors, 0)
 
 
+@usual_promotion
 def sphere_map(
     vectors: Float[Array, "n d"], dimension: int | None = None, *, weights: Float[Array, " n"] | None = None
 ) -> SpaceMap:

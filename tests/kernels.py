@@ -129,7 +129,7 @@ def stage_kernel(stage):
     """A stage's mapping, as the scores that it gives: its axes are its own affair."""
 
     def function(seed, x, y, matrix, weight):
-        pairs = jnp.arange(24)[:, None] + jnp.zeros(2, int)
+        pairs = np.arange(24)[:, None] + np.zeros(2, int)
         problem = jgalign.prepare(x, y, jgalign.Config(dispersion_weight=weight), dictionary=pairs)
         mapping = stage(jax.random.key(seed), Mapping.from_matrix(matrix), problem)
         return jnp.matmul(

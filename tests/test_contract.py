@@ -92,6 +92,21 @@ def test_dtype_is_kept_where_float64_is_enabled(name):
             assert returned <= given or not given
 
 
+@every_kernel
+def test_strict_promotion_in_the_callers_program_changes_nothing(name):
+    function, arguments, differentiable = KERNELS[name]
+
+    def with_gradients(*given):
+        results, pull_back = jax.vjp(function, *given)
+        return pull_back(results)
+
+    given = jax.device_put(arguments(0))
+    for each in (function, with_gradients)[: 1 + differentiable]:
+        expected = jax.eval_shape(each, *given)
+        with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+            assert jax.eval_shape(each, *given) == expected
+
+
 @pytest.mark.parametrize("name", [name for name, kernel in KERNELS.items() if kernel.differentiable])
 def test_gradients_match_finite_differences(name):
     function, arguments, _ = KERNELS[name]

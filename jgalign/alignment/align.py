@@ -17,6 +17,7 @@ from jgalign.alignment.status import Status
 from jgalign.embedding import Embedding
 from jgalign.mapping import Mapping, check_mapping
 from jgalign.ops.control import finite_only, refuse_gradients, repeat, traced, when
+from jgalign.ops.promotion import usual_promotion
 from jgalign.settings import Progress, check_static, silent
 
 
@@ -65,6 +66,7 @@ def align(
     return align_with_progress(key, source, target, config, initial=initial, starts=starts, progress=silent, **options)
 
 
+@usual_promotion
 def align_with_progress(
     key: PRNGKeyArray,
     source: Embedding | ArrayLike,

@@ -4,6 +4,7 @@ import dataclasses
 
 import jax
 
+from jgalign.options import COSTLY_STARTS, MAX_STARTS
 from jgalign.settings import Scalar, static
 
 
@@ -27,8 +28,8 @@ class Config:
     """
 
     orthogonal: bool = static(False)
-    max_starts: int = static(12)
-    costly_starts: int = static(8, least=0)
+    max_starts: int = static(MAX_STARTS)
+    costly_starts: int = static(COSTLY_STARTS, least=0)
     start_words: int = static(2000)
     search_words: int = static(4000)
     refine_words: int = static(10_000)

@@ -8,10 +8,12 @@ from jgalign.alignment.wasserstein import move
 from jgalign.embedding import Embedding
 from jgalign.ops.gaussian import diagonals
 from jgalign.ops.products import matmul
+from jgalign.ops.promotion import usual_promotion
 from jgalign.ops.transport import sinkhorn
 
 
 @jax.jit(static_argnames="steps")
+@usual_promotion
 def covariance_step(
     rotation: Float[Array, "d d"],
     source: Embedding,
@@ -40,6 +42,7 @@ def covariance_step(
     return jax.lax.fori_loop(0, steps, lambda _, rotation: move(rotation, change), rotation)
 
 
+@usual_promotion
 def objective(
     rotation: Float[Array, "d d"], source: Embedding, target: Embedding, plan: Float[Array, "n m"]
 ) -> Float[Array, ""]:

@@ -20,6 +20,7 @@ from jgalign.embedding import Embedding, as_embedding
 from jgalign.mapping import Mapping, SpaceMap
 from jgalign.ops.neighbours import MAX_DISTANCE_DIMENSION, by_distance
 from jgalign.ops.products import matmul
+from jgalign.ops.promotion import usual_promotion
 from jgalign.ops.spectral import principal_axes
 from jgalign.settings import Progress, silent
 
@@ -37,6 +38,7 @@ class Joined(NamedTuple):
     attempts: list[tuple[int, int, Status]]
 
 
+@usual_promotion
 def align_many(
     key: PRNGKeyArray,
     spaces: Sequence[Embedding | ArrayLike],

@@ -9,8 +9,10 @@ from jgalign.alignment.refinement.fits import Moments, fit_reweighted
 from jgalign.embedding import Embedding, as_embedding
 from jgalign.mapping import Mapping, SpaceMap, centred_map, sphere_map
 from jgalign.ops.neighbours import by_distance
+from jgalign.ops.promotion import usual_promotion
 
 
+@usual_promotion
 def fit(
     source_rows: Embedding | ArrayLike, target_rows: Embedding | ArrayLike, weights: ArrayLike | None = None
 ) -> Mapping:

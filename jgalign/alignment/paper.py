@@ -13,6 +13,7 @@ from jgalign.alignment.covariance import covariance_step
 from jgalign.alignment.relaxation import relaxation_start
 from jgalign.embedding import Embedding
 from jgalign.mapping import Mapping, sphere_map
+from jgalign.ops.promotion import usual_promotion
 from jgalign.settings import Progress, silent
 
 # The next step moves the rotation by far more than this and projects it again, so only the last projection is exact.
@@ -26,6 +27,7 @@ class Problem(NamedTuple):
     target: Embedding
     normalisation: Mapping
 
+    @usual_promotion
     def mapping(self, rotation: Float[Array, "d d"]) -> Mapping:
         """The normalisation, followed on the source side by `rotation`."""
         source, target = self.normalisation
@@ -49,6 +51,7 @@ def schedule(config: PaperConfig) -> list[tuple[int, int]]:
 
 
 @jax.jit
+@usual_promotion
 def prepare(source: Embedding, target: Embedding, config: PaperConfig) -> Problem:
     """Normalise the first `config.words` means. Covariances stay as they are, if both sides have them."""
     dimension = max(source.mean.shape[1], target.mean.shape[1])
@@ -65,6 +68,7 @@ def prepare(source: Embedding, target: Embedding, config: PaperConfig) -> Proble
 
 
 @jax.jit
+@usual_promotion
 def init(problem: Problem, config: PaperConfig) -> State:
     """The state after the convex start."""
     source, target = problem.source.mean[: config.start_words], problem.target.mean[: config.start_words]
@@ -72,6 +76,7 @@ def init(problem: Problem, config: PaperConfig) -> State:
     return State(rotation, jnp.array(0, jnp.int32))
 
 
+@usual_promotion
 def step(
     key: PRNGKeyArray,
     state: State,
@@ -101,6 +106,7 @@ def step(
 
 
 @jax.jit(static_argnames="batch_size")
+@usual_promotion
 def advance(
     key: PRNGKeyArray, state: State, until: Int[Array, ""] | int, problem: Problem, config: PaperConfig, batch_size: int
 ) -> State:

@@ -13,6 +13,7 @@ from jgalign.mapping import SpaceMap, centred_map, sphere_map
 from jgalign.ops.compiling import stage
 from jgalign.ops.neighbours import by_distance
 from jgalign.ops.normalise import unit
+from jgalign.ops.promotion import usual_promotion
 from jgalign.ops.spectral import principal_axes, whitened
 from jgalign.settings import check_static
 
@@ -60,6 +61,7 @@ class Cloud(NamedTuple):
         """Normalises raw vectors and projects them onto `axes`."""
         return self.normalisation.then(self.axes)
 
+    @usual_promotion
     def whitened_frame(self, count: int, whitening: float) -> SpaceMap:
         """`frame` on its first `count` axes, where a `whitening` of 0 keeps their spread and 1 evens it out."""
         return self.normalisation.then(whitened(self.squares[:count], self.axes[:, :count], whitening))
@@ -68,6 +70,7 @@ class Cloud(NamedTuple):
         """The rows of the most frequent words. Rows that are not `present` come last."""
         return self.orders[0, :words]
 
+    @usual_promotion
     def points(self, rows: Int[Array, " n"], frame: SpaceMap | None = None) -> Points:
         """Some rows under a `frame`, by default the cloud's own."""
         frame = self.frame if frame is None else frame
@@ -121,6 +124,7 @@ class Problem(NamedTuple):
         return self._replace(dictionary=self.dictionary._replace(known=self.dictionary.known & dictionary))
 
 
+@usual_promotion
 def prepare(
     source: Embedding | ArrayLike,
     target: Embedding | ArrayLike,

@@ -7,10 +7,12 @@ from jaxtyping import Array, Bool, Float, Int
 from jgalign.ops.normalise import lengths
 from jgalign.ops.orthogonal import nearest_orthogonal
 from jgalign.ops.products import matmul
+from jgalign.ops.promotion import usual_promotion
 from jgalign.ops.transport import sinkhorn
 
 
 @jax.jit
+@usual_promotion
 def relaxation_start(
     source: Float[Array, "n d"],
     target: Float[Array, "m d"],

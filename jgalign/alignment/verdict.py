@@ -14,6 +14,7 @@ from jgalign.embedding import Embedding
 from jgalign.mapping import Mapping, check_mapping
 from jgalign.ops.control import blank, choose, fetched, finite_only, repeat, traced
 from jgalign.ops.neighbours import MAX_DISTANCE_DIMENSION
+from jgalign.ops.promotion import usual_promotion
 
 # The wrong maps that a search finds reach a contrast of 0.25, and partly right ones 0.3, as do noisy right ones.
 # So between these two, the geometry needs a witness that it never saw.
@@ -26,6 +27,7 @@ MIN_HELD_OUT = 0.04
 MIN_SHARE = 0.6
 
 
+@usual_promotion
 def assess(
     key: PRNGKeyArray,
     mapping: Mapping,

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jgalign.ops.normalise import lengths
 from jgalign.ops.orthogonal import nearest_orthogonal
 from jgalign.ops.products import matmul
+from jgalign.ops.promotion import usual_promotion
 from jgalign.ops.sampling import sample_rows
 from jgalign.ops.transport import Transport, sinkhorn
 
@@ -35,11 +36,13 @@ class Info(NamedTuple):
     converged: Bool[Array, ""]
 
 
+@usual_promotion
 def init(rotation: Float[Array, "d d"], optimiser: optax.GradientTransformation) -> State:
     """The state from which `step` improves `rotation`."""
     return State(rotation, optimiser.init(rotation))
 
 
+@usual_promotion
 def update(
     state: State,
     source: Float[Array, "b d"],
@@ -88,6 +91,7 @@ def move(
     return nearest_orthogonal(rotation + change.astype(rotation.dtype), floor=0.7, slack=slack)
 
 
+@usual_promotion
 def step(
     key: PRNGKeyArray,
     state: State,

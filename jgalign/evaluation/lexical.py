@@ -4,8 +4,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jgalign.ops.normalise import unit
+from jgalign.ops.promotion import usual_promotion
 
 
+@usual_promotion
 def spearman(scores: Float[Array, " n"], judgements: Float[Array, " n"]) -> Float[Array, ""]:
     """The correlation of ranks, where ties share their mean rank. It is 0 if either side is constant.
 
@@ -21,6 +23,7 @@ def spearman(scores: Float[Array, " n"], judgements: Float[Array, " n"]) -> Floa
     return jnp.sum(centred_ranks(scores) * centred_ranks(judgements))
 
 
+@usual_promotion
 def average_precision(scores: Float[Array, " n"], positive: Bool[Array, " n"]) -> Float[Array, ""]:
     """The mean precision at the threshold of each positive pair's score.
 
@@ -31,6 +34,7 @@ def average_precision(scores: Float[Array, " n"], positive: Bool[Array, " n"]) -
     return jnp.mean(right / taken, where=positive)
 
 
+@usual_promotion
 def best_f1(scores: Float[Array, " n"], positive: Bool[Array, " n"]) -> Float[Array, ""]:
     """F1 at the best threshold, as Vilnis and McCallum report it.
 

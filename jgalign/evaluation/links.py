@@ -4,6 +4,8 @@ from collections.abc import Iterable, Set
 from typing import NamedTuple
 
 Link = tuple[int, int]
+# A sentence's sure links, and its possible ones.
+Gold = tuple[set[Link], set[Link]]
 
 
 class LinkScores(NamedTuple):

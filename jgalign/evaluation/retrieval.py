@@ -1,7 +1,7 @@
 """The criteria by which translations are retrieved."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 import jax
 import jax.numpy as jnp
@@ -11,11 +11,13 @@ from jaxtyping import Array, Float, Int
 
 from jgalign.embedding import Embedding, as_embedding, usable
 from jgalign.ops import gaussian
+from jgalign.ops.control import traced
 from jgalign.ops.neighbours import Neighbours, by_distance, hubness, top_products
 from jgalign.ops.normalise import standardised, unit
 from jgalign.ops.products import matmul
+from jgalign.ops.promotion import usual_promotion
+from jgalign.options import Criterion
 
-Criterion = Literal["csls", "nn", "euclidean", "dispersion", "wasserstein", "kl", "likelihood"]
 CRITERIA = get_args(Criterion)
 SIMILARITIES: dict[str, Callable[[Embedding, Embedding], Array]] = {
     "wasserstein": lambda query, target: -gaussian.squared_wasserstein(query, target),
@@ -43,6 +45,7 @@ def default_criterion(source: Embedding, target: Embedding) -> Criterion:
     return "dispersion" if source.gaussian and target.gaussian else "csls"
 
 
+@usual_promotion
 def translate(
     source: Embedding | ArrayLike,
     target: Embedding | ArrayLike,
@@ -52,11 +55,38 @@ def translate(
 ) -> Neighbours:
     """The `k` best target rows for some `rows` of the source. Both sides are whole, mapped vocabularies.
 
+    A row out of range is an error. Inside a compiled program, it gets the index -1 and the score -inf.
+
     >>> translate(jnp.eye(3), jnp.eye(3)[::-1], jnp.array([0, 1])).indices.tolist()
     [[2], [1]]
     """
-    found: Neighbours = _translate(as_embedding(source, "source"), as_embedding(target, "target"), rows, k, criterion)
+    source, target = as_embedding(source, "source"), as_embedding(target, "target")
+    found: Neighbours = _translate(source, target, checked_rows(rows, len(source.mean), "rows"), k, criterion)
     return found
+
+
+def checked_rows(rows: ArrayLike, count: int, name: str, least: int = 0) -> Array | np.ndarray:
+    """`rows` as an array, refused if they are known and one is not among `count`. `name` is for the message."""
+    if traced(rows):
+        return jnp.asarray(rows)
+    rows = np.asarray(rows)
+    if rows.dtype.kind not in "iu":
+        raise TypeError(f"{name} must be integers, but are {rows.dtype}")
+    if len(outside := rows[(rows < least) | (rows >= count)]):
+        raise ValueError(f"{name} must be from {least} to {count - 1}, but one is {outside[0]}")
+    return rows
+
+
+def only_in_range(found: Neighbours, rows: Array, count: int) -> Neighbours:
+    """`found`, with nothing for the `rows` that are not among `count`."""
+    inside = ((rows >= 0) & (rows < count))[:, None]
+    return Neighbours(jnp.where(inside, found.indices, -1), jnp.where(inside, found.scores, -jnp.inf))
+
+
+def similarity_by(criterion: str, query: Embedding, target: Embedding) -> Array:
+    """One of the `SIMILARITIES`, with -inf where a singular covariance leaves it undefined."""
+    scores = SIMILARITIES[criterion](query, target)
+    return jnp.where(jnp.isfinite(scores), scores, -jnp.inf)
 
 
 @jax.jit(static_argnames=("k", "criterion"))
@@ -69,11 +99,10 @@ def _translate(source: Embedding, target: Embedding, rows: Array, k: int, criter
             scores, indices = jax.lax.top_k(score(query[None])[0], min(k, len(target.mean)))
             return Neighbours(indices, scores)
 
-        found: Neighbours = jax.lax.map(best, jnp.arange(len(rows)))
-        return found
+        return only_in_range(jax.lax.map(best, jnp.arange(len(rows))), rows, len(source.mean))
     queries, candidates, query_bias, candidate_bias = _bilinear(source, target, rows, criterion)
     indices, scores = top_products(queries, candidates, k, bias=candidate_bias)
-    return Neighbours(indices, scores + query_bias[:, None])
+    return only_in_range(Neighbours(indices, scores + query_bias[:, None]), rows, len(source.mean))
 
 
 def scorer(
@@ -82,7 +111,7 @@ def scorer(
     """A function from places in `rows` to those words' scores for every target, up to a constant for each word."""
     source, target, criterion = _checked(source, target, criterion)
     if criterion in SIMILARITIES:
-        return lambda places: jax.lax.map(lambda row: SIMILARITIES[criterion](source.take(row), target), rows[places])
+        return lambda places: jax.lax.map(lambda row: similarity_by(criterion, source.take(row), target), rows[places])
     queries, candidates, _, bias = _bilinear(source, target, rows, criterion)
     return lambda places: matmul(queries[places], candidates.T) + bias
 
@@ -103,6 +132,13 @@ def _checked(
     return source, target, criterion
 
 
+def _dispersion(side: Embedding) -> Float[Array, " n"]:
+    """Standardised log-volumes. A word that is absent, or whose covariance is singular, has the mean."""
+    volumes = side.log_volume()
+    known = jnp.isfinite(volumes) & jnp.any(side.mean != 0, axis=1)
+    return jnp.where(known, standardised(volumes, known), 0)
+
+
 def _bilinear(source: Embedding, target: Embedding, rows: Array, criterion: Criterion) -> Bilinear:
     queries, candidates = source.mean[rows], target.mean
     if criterion == "euclidean":
@@ -117,7 +153,7 @@ def _bilinear(source: Embedding, target: Embedding, rows: Array, criterion: Crit
     )
     if criterion == "csls":
         return csls
-    left, right = (DISPERSION_PENALTY**0.5 * standardised(side.log_volume()) for side in (source, target))
+    left, right = (DISPERSION_PENALTY**0.5 * _dispersion(side) for side in (source, target))
     return Bilinear(
         jnp.column_stack([csls.queries, 2 * left[rows]]),
         jnp.column_stack([csls.candidates, right]),

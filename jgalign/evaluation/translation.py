@@ -9,8 +9,10 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
 from jgalign.embedding import Embedding, as_embedding
-from jgalign.evaluation.retrieval import Criterion, scorer
+from jgalign.evaluation.retrieval import checked_rows, scorer
 from jgalign.ops.neighbours import in_blocks
+from jgalign.ops.promotion import usual_promotion
+from jgalign.options import Criterion
 
 
 def padded_answers(answers: Collection[list[int]]) -> Int[Array, "n a"]:
@@ -21,6 +23,7 @@ def padded_answers(answers: Collection[list[int]]) -> Int[Array, "n a"]:
     return jnp.asarray(padded)
 
 
+@usual_promotion
 def translation_ranks(
     source: Embedding | ArrayLike,
     target: Embedding | ArrayLike,
@@ -31,11 +34,14 @@ def translation_ranks(
     """For each of the source's `rows`, the rank from 1 of its best-placed right answer among all targets.
 
     `answers` lists each query's right target rows, padded with -1. Of equal scores the earlier row wins.
+    A row out of range is an error. In compiled code it ranks past every target, as an answer with no score does.
 
     >>> translation_ranks(jnp.eye(3), jnp.eye(3), jnp.array([0, 1]), jnp.array([[2, 0], [2, -1]])).tolist()
     [1, 3]
     """
-    ranks: Array = _ranks(as_embedding(source, "source"), as_embedding(target, "target"), rows, answers, criterion)
+    source, target = as_embedding(source, "source"), as_embedding(target, "target")
+    indices = checked_rows(rows, len(source.mean), "rows"), checked_rows(answers, len(target.mean), "answers", -1)
+    ranks: Array = _ranks(source, target, *indices, criterion)
     return ranks
 
 
@@ -45,15 +51,17 @@ def _ranks(source: Embedding, target: Embedding, rows: Array, answers: Array, cr
 
     def rank(places: Array, right: Array) -> Array:
         scores = score(places[:, 0])
-        right_scores = jnp.where(right >= 0, jnp.take_along_axis(scores, right, axis=1), -jnp.inf)
+        right_scores = jnp.where((right >= 0) & (right < size), jnp.take_along_axis(scores, right, axis=1), -jnp.inf)
         best = right_scores.max(axis=1, keepdims=True)
         first = jnp.min(right, axis=1, keepdims=True, where=(right >= 0) & (right_scores == best), initial=size)
         behind = (scores < best) | ((scores == best) & (jnp.arange(size) >= first))
-        return 1 + jnp.sum(~behind, axis=1, dtype=jnp.int32)
+        return 1 + jnp.sum(~behind | (best == -jnp.inf), axis=1, dtype=jnp.int32)
 
-    return in_blocks(rank, size, jnp.arange(len(rows))[:, None], answers)
+    ranks = in_blocks(rank, size, jnp.arange(len(rows))[:, None], answers)
+    return jnp.where((rows >= 0) & (rows < len(source.mean)), ranks, size + 1)
 
 
+@usual_promotion
 def precision_at_k(ranks: Int[Array, " n"], k: int = 1, *, mask: Bool[Array, " n"] | None = None) -> Float[Array, ""]:
     """The share of queries, among those where `mask` is true, with a right answer in the first `k`.
 
@@ -63,6 +71,7 @@ def precision_at_k(ranks: Int[Array, " n"], k: int = 1, *, mask: Bool[Array, " n
     return jnp.mean(ranks <= k, where=mask)
 
 
+@usual_promotion
 def mean_reciprocal_rank(ranks: Int[Array, " n"], *, mask: Bool[Array, " n"] | None = None) -> Float[Array, ""]:
     """The mean of 1 / rank over the queries where `mask` is true.
 

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jgalign.ops.control import traced
+from jgalign.ops.promotion import usual_promotion
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -33,6 +34,7 @@ def stage(function: Callable[Arguments, Result], static: tuple[str, ...] = ()) -
     inner = jax.jit(function, static_argnames=static)
     whole = jax.jit(function, static_argnames=static, compiler_options=QUICK)
 
+    @usual_promotion
     @functools.wraps(function)
     def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         # Inside another program, even a call on constants gives a traced result.

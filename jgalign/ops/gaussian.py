@@ -11,8 +11,10 @@ from jaxtyping import Array, Float
 
 from jgalign.embedding import Embedding
 from jgalign.ops.products import matmul
+from jgalign.ops.promotion import usual_promotion
 
 
+@usual_promotion
 def squared_wasserstein(first: Embedding, second: Embedding) -> Float[Array, "..."]:
     """The squared 2-Wasserstein distance: that of the means, plus the squared Bures distance of the covariances.
 
@@ -28,6 +30,7 @@ def squared_wasserstein(first: Embedding, second: Embedding) -> Float[Array, "..
     return squares.sum(axis=-1) + jnp.maximum(_total(left) + _total(right) - 2 * fidelity, 0)
 
 
+@usual_promotion
 def kl_divergence(first: Embedding, second: Embedding) -> Float[Array, "..."]:
     """KL(first || second), which is small where `second` covers `first`.
 
@@ -44,6 +47,7 @@ def kl_divergence(first: Embedding, second: Embedding) -> Float[Array, "..."]:
     return (spread + gap.shape[-1] * (second.log_volume() - first.log_volume() - 1)) / 2
 
 
+@usual_promotion
 def log_expected_likelihood(first: Embedding, second: Embedding) -> Float[Array, "..."]:
     """The logarithm of ∫ first(x) second(x) dx; higher is more alike.
 

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from jgalign.ops.promotion import usual_promotion
 from jgalign.ops.transport import Transport, marginals
 
 # ott checks its error once in this many iterations, and needs the total to be a multiple of it.
@@ -11,6 +12,7 @@ INNER_ITERATIONS = 10
 
 
 @jax.jit(static_argnames=("tolerance", "max_iterations"))
+@usual_promotion
 def log_sinkhorn(
     cost: Float[Array, "n m"],
     epsilon: Float[Array, ""] | float,
@@ -44,13 +46,24 @@ def log_sinkhorn(
         max_iterations=-(-max_iterations // INNER_ITERATIONS) * INNER_ITERATIONS,
         implicit_diff=None,
     )
-    # ott updates the columns first, so the problem is transposed for the warm start to count.
-    problem = LinearProblem(Geometry(cost_matrix=cost.T, epsilon=epsilon), columns, rows)
-    start = jnp.where(columns > 0, potential, -jnp.inf), jnp.where(rows > 0, jnp.zeros_like(rows), -jnp.inf)
-    with jax.default_matmul_precision("highest"):
-        output = solver(problem, init=start)
-    potential = jnp.where(columns > 0, output.f, 0)
-    exponent = (jnp.where(rows > 0, output.g, 0)[:, None] + potential - cost) / epsilon
+
+    def solve(cost: Array, epsilon: Array, rows: Array, columns: Array, potential: Array) -> tuple[Array, ...]:
+        # ott updates the columns first, so the problem is transposed for the warm start to count.
+        problem = LinearProblem(Geometry(cost_matrix=cost.T, epsilon=epsilon), columns, rows)
+        start = jnp.where(columns > 0, potential, -jnp.inf), jnp.where(rows > 0, jnp.zeros_like(rows), -jnp.inf)
+        with jax.default_matmul_precision("highest"):
+            output = solver(problem, init=start)
+        return output.f, output.g, output.n_iters
+
+    # ott traces its loop again on the way back, when the caller's rules of promotion are in force again.
+    guarded = jax.custom_vjp(solve)
+    guarded.defvjp(
+        usual_promotion(lambda *arguments: jax.vjp(solve, *arguments)),
+        usual_promotion(lambda pull_back, cotangents: pull_back(cotangents)),
+    )
+    potential, row_potential, iterations = guarded(cost, jnp.asarray(epsilon, cost.dtype), rows, columns, potential)
+    potential = jnp.where(columns > 0, potential, 0)
+    exponent = (jnp.where(rows > 0, row_potential, 0)[:, None] + potential - cost) / epsilon
     plan = jnp.exp(jnp.where((rows > 0)[:, None] & (columns > 0), exponent, -jnp.inf))
     missed = jax.lax.stop_gradient(jnp.concatenate([plan.sum(1) - rows, plan.sum(0) - columns]))
     error = jnp.linalg.norm(missed)
@@ -60,6 +73,6 @@ def log_sinkhorn(
         jnp.ones_like(columns),
         potential,
         error,
-        jnp.asarray(output.n_iters, jnp.int32),
+        jnp.asarray(iterations, jnp.int32),
         error <= tolerance,
     )

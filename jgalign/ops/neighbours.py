@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jgalign.ops.normalise import unit
 from jgalign.ops.products import matmul
+from jgalign.ops.promotion import usual_promotion
 
 # A block holds about this many scores (16 MB, within a CPU's cache), but never so few rows that the
 # product is slow.
@@ -47,6 +48,7 @@ def in_blocks(function: Callable[..., Tree], width: int, *arrays: Array) -> Tree
 
 
 @jax.jit(static_argnames="k")
+@usual_promotion
 def top_products(
     queries: Float[Array, "n d"],
     candidates: Float[Array, "m d"],
@@ -86,6 +88,7 @@ def top_products(
     return in_blocks(search, size, queries)
 
 
+@usual_promotion
 def nearest_neighbours(
     queries: Float[Array, "n d"], candidates: Float[Array, "m d"], k: int = 1, *, mask: Bool[Array, " m"] | None = None
 ) -> Neighbours:
@@ -97,6 +100,7 @@ def nearest_neighbours(
     return _penalised(queries, candidates, k, jnp.zeros(len(candidates), queries.dtype), mask)
 
 
+@usual_promotion
 def hubness(
     candidates: Float[Array, "m d"],
     others: Float[Array, "n d"],
@@ -113,6 +117,7 @@ def hubness(
     return jnp.mean(scores, axis=1, where=scores != -jnp.inf)
 
 
+@usual_promotion
 def csls_neighbours(
     queries: Float[Array, "n d"],
     candidates: Float[Array, "m d"],

@@ -3,6 +3,8 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from jgalign.ops.promotion import usual_promotion
+
 
 def lengths(vectors: Float[Array, "... d"]) -> Float[Array, "... 1"]:
     """Each row's length, with 1 for a zero row so that dividing by it is safe."""
@@ -10,6 +12,7 @@ def lengths(vectors: Float[Array, "... d"]) -> Float[Array, "... 1"]:
     return jnp.sqrt(jnp.where(squares == 0, 1, squares))
 
 
+@usual_promotion
 def unit(vectors: Float[Array, "... d"]) -> Float[Array, "... d"]:
     """Rows scaled to length 1. A zero row stays zero.
 

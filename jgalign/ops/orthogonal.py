@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jgalign.ops.products import matmul
+from jgalign.ops.promotion import usual_promotion
 
 # A singular value at rounding level grows by half each turn, so it reaches 1 well within this.
 MAX_TURNS = 200
@@ -22,6 +23,7 @@ NEARLY_DONE = 0.9999
 
 
 @jax.jit
+@usual_promotion
 def nearest_orthogonal(
     matrix: Float[Array, "d d"], *, floor: Float[Array, ""] | float = 0.0, slack: Float[Array, ""] | float = 0.0
 ) -> Float[Array, "d d"]:
@@ -45,6 +47,7 @@ def nearest_orthogonal(
     return _polar(jnp.asarray(matrix), jnp.asarray(floor, matrix.dtype), jnp.asarray(slack, matrix.dtype))
 
 
+@usual_promotion
 def procrustes(source: Float[Array, "n d"], target: Float[Array, "n d"]) -> Float[Array, "d d"]:
     """The orthogonal R that minimises ||source @ R - target||, for paired rows.
 
@@ -56,6 +59,7 @@ def procrustes(source: Float[Array, "n d"], target: Float[Array, "n d"]) -> Floa
 
 
 @jax.custom_jvp
+@usual_promotion
 def _polar(matrix: Array, floor: Array, slack: Array) -> Array:
     size, eps = len(matrix), float(jnp.finfo(matrix.dtype).eps)
     identity = jnp.eye(size, dtype=matrix.dtype)
@@ -112,6 +116,7 @@ def _gram(x: Array) -> Array:
 
 
 @_polar.defjvp
+@usual_promotion
 def _polar_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
     # With matrix = Q H, dQ = Q W where H W + W H = QᵀdM - dMᵀQ. That divides by sums of singular
     # values, where the derivative of an SVD divides by their differences.

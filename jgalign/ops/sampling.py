@@ -4,7 +4,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int, PRNGKeyArray
 
+from jgalign.ops.promotion import usual_promotion
 
+
+@usual_promotion
 def sample_rows(key: PRNGKeyArray, count: int, size: int, present: Int[Array, ""] | None = None) -> Int[Array, " size"]:
     """`size` distinct rows out of `count`, each equally likely; all rows if there are fewer.
 

@@ -7,9 +7,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jgalign.ops.products import matmul
+from jgalign.ops.promotion import usual_promotion
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+@usual_promotion
 def matrix_powers(matrix: Float[Array, "d d"], exponents: tuple[float, ...]) -> Float[Array, "exponents d d"]:
     """A positive semi-definite matrix to each of some powers. Eigenvalues at the level of rounding are lifted to it.
 
@@ -23,6 +25,7 @@ def matrix_powers(matrix: Float[Array, "d d"], exponents: tuple[float, ...]) -> 
 
 
 @matrix_powers.defjvp
+@usual_promotion
 def _powers_jvp(exponents: tuple[float, ...], primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     # The divided differences (aᵖ - bᵖ) / (a - b) of Daleckii and Krein, written so that nothing cancels.
     values, axes = _spectrum(primals[0])

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jgalign.ops.products import matmul
+from jgalign.ops.promotion import usual_promotion
 
 # Each update overshoots, which cuts the iterations by about three. A problem that takes long wants
 # more, so the share grows. Taken of a log-step clipped to 1, every update still raises the dual objective.
@@ -43,14 +44,17 @@ class Transport(NamedTuple):
     converged: Bool[Array, ""]
 
     @property
+    @usual_promotion
     def plan(self) -> Float[Array, "n m"]:
         """Rows sum to 1 and columns to n/m, counting only rows and columns that are not masked."""
         return self.row_scaling[..., None] * self.kernel * self.column_scaling[..., None, :]
 
+    @usual_promotion
     def match(self, target: Float[Array, "m d"]) -> Float[Array, "n d"]:
         """`plan @ target`, without forming the plan: what each row is matched to, on average."""
         return self.row_scaling[:, None] * matmul(self.kernel, self.column_scaling[:, None] * target)
 
+    @usual_promotion
     def match_back(self, source: Float[Array, "n d"]) -> Float[Array, "m d"]:
         """`plan.T @ source`, without forming the plan."""
         return self.column_scaling[:, None] * matmul(source.T * self.row_scaling, self.kernel).T
@@ -79,6 +83,7 @@ def marginals(
 
 
 @jax.jit
+@usual_promotion
 def sinkhorn(
     cost: Float[Array, "n m"],
     epsilon: Float[Array, ""] | float,

@@ -9,10 +9,12 @@ from jaxtyping import Array, Float
 from jgalign.bitext import model
 from jgalign.bitext.config import Config
 from jgalign.bitext.table import Table
+from jgalign.ops.promotion import usual_promotion
 from jgalign.parallel.mesh import AXIS, WHOLE, on_each, padded
 
 
 @jax.jit(static_argnames="mesh")
+@usual_promotion
 def step(
     mesh: Mesh, state: model.State, batches: Sequence[model.Batch], table: Table, config: Config
 ) -> tuple[model.State, Float[Array, " 2"]]:

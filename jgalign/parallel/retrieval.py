@@ -7,12 +7,14 @@ import jax.numpy as jnp
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int
 
+from jgalign.evaluation.retrieval import checked_rows, only_in_range
 from jgalign.ops.neighbours import CSLS_NEIGHBOURS, Neighbours, hubness, top_products
 from jgalign.ops.normalise import unit
+from jgalign.ops.promotion import usual_promotion
 from jgalign.parallel.mesh import AXIS, SPLIT, WHOLE, on_each, padded
 
 
-@jax.jit(static_argnames=("mesh", "k", "criterion"))
+@usual_promotion
 def translate(
     mesh: Mesh,
     source: Float[Array, "n d"],
@@ -29,7 +31,12 @@ def translate(
     """
     if criterion not in ("csls", "nn"):
         raise ValueError(f"criterion must be 'csls' or 'nn', but is {criterion!r}")
+    found: Neighbours = _translate(mesh, source, target, checked_rows(rows, len(source), "rows"), k, criterion)
+    return found
 
+
+@jax.jit(static_argnames=("mesh", "k", "criterion"))
+def _translate(mesh: Mesh, source: Array, target: Array, rows: Array, k: int, criterion: str) -> Neighbours:
     def search(source: Array, part: Array, rows: Array) -> Neighbours:
         first, queries = jax.lax.axis_index(AXIS) * len(part), unit(source[rows])
 
@@ -46,4 +53,5 @@ def translate(
         indices, scores = best(k, absent - hubness(part, source) / 2)
         return Neighbours(indices, 2 * scores - nearest.scores.mean(axis=1, keepdims=True))
 
-    return on_each(search, mesh, WHOLE, SPLIT, WHOLE)(source, padded(target, mesh.size), rows)
+    found = on_each(search, mesh, WHOLE, SPLIT, WHOLE)(source, padded(target, mesh.size), rows)
+    return only_in_range(found, rows, len(source))

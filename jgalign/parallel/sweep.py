@@ -14,6 +14,7 @@ from jgalign.alignment.config import Config, PaperConfig
 from jgalign.embedding import Embedding, as_embedding
 from jgalign.ops.compiling import stage
 from jgalign.ops.neighbours import BLOCK_SCORES, MIN_BLOCK_ROWS
+from jgalign.ops.promotion import usual_promotion
 from jgalign.parallel.mesh import AXIS, SPLIT, WHOLE, on_each, padded
 
 MEMORY = 8 * 2**30
@@ -21,6 +22,7 @@ MEMORY = 8 * 2**30
 PLANS, BLOCKS, COPIES = 4, 3, 18
 
 
+@usual_promotion
 def sweep(
     keys: PRNGKeyArray,
     source: Embedding | ArrayLike,

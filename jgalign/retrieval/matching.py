@@ -15,6 +15,7 @@ from jgalign.mapping import Mapping, check_mapping
 from jgalign.ops.neighbours import by_distance
 from jgalign.ops.normalise import average, unit
 from jgalign.ops.products import matmul
+from jgalign.ops.promotion import usual_promotion
 
 # A one-to-one matching holds the cost of every pair: 0.4 GB in float32. Its time grows faster still.
 MAX_ASSIGNED_PAIRS = 100_000_000
@@ -33,6 +34,7 @@ class Matches(NamedTuple):
     confidence: Float[Array, " n"]
 
 
+@usual_promotion
 def match(
     mapping: Mapping,
     source: Embedding | ArrayLike,

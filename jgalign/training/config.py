@@ -1,10 +1,10 @@
 """Settings of the trainer. Sizes and modes are static; rates and bounds are traced."""
 
 import dataclasses
-from typing import Literal
 
 import jax
 
+from jgalign.options import COVARIANCE, DIMENSION, ENERGY, Covariance, Energy
 from jgalign.settings import Scalar, static
 
 
@@ -27,9 +27,9 @@ class Config:
         max_variance: The upper bound.
     """
 
-    dimension: int = static(100)
-    energy: Literal["kl", "likelihood"] = static("kl")
-    covariance: Literal["spherical", "diagonal"] = static("spherical")
+    dimension: int = static(DIMENSION)
+    energy: Energy = static(ENERGY)
+    covariance: Covariance = static(COVARIANCE)
     window: int = static(2)
     negatives: int = static(32)
     rate: Scalar = 0.35

@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jgalign.embedding import Embedding
 from jgalign.ops.normalise import lengths
+from jgalign.ops.promotion import usual_promotion
 from jgalign.settings import Scalar, check_static
 from jgalign.training.config import Config
 from jgalign.training.energy import stretch_loss
@@ -50,6 +51,7 @@ class Batch(NamedTuple):
     lines: Int[Array, "stretches length"]
 
 
+@usual_promotion
 def init(
     key: PRNGKeyArray,
     counts: Float[Array, " v"],
@@ -78,6 +80,7 @@ def init(
     return State(rows(word_key), rows(context_key), noise / noise[-1])
 
 
+@usual_promotion
 def step(key: PRNGKeyArray, state: State, batch: Batch, config: Config) -> tuple[State, Float[Array, ""]]:
     """One Adagrad update, and the batch's mean loss before it.
 
@@ -106,6 +109,7 @@ def step(key: PRNGKeyArray, state: State, batch: Batch, config: Config) -> tuple
 
 
 @jax.jit(donate_argnames="state")
+@usual_promotion
 def advance(
     key: PRNGKeyArray, state: State, batches: Batch, count: Int[Array, ""] | int, config: Config
 ) -> tuple[State, Float[Array, ""]]:
@@ -119,6 +123,7 @@ def advance(
     return jax.lax.fori_loop(0, count, next_step, (state, jnp.zeros((), state.noise.dtype)))
 
 
+@usual_promotion
 def embedding(state: State, config: Config) -> Embedding:
     """The words' Gaussians. A mean lies midway between the word's two, which halves the noise in it."""
     words, contexts, size = state.words.parameters, state.contexts.parameters, config.dimension

@@ -98,7 +98,7 @@ def test_reweighting_equals_canonical_correlation_with_half_the_whitening_undone
     cx, cy, cross = ((a.T * weights.astype(float)) @ b / weights.sum() for a, b in ((x, x), (y, y), (x, y)))
     wx, wy = np.linalg.inv(sqrtm(cx)), np.linalg.inv(sqrtm(cy))
     u, s, vt = np.linalg.svd(wx @ cross @ wy, full_matrices=False)
-    expected = (wx @ u * s**0.8 @ u.T @ sqrtm(sqrtm(cx)) @ u) @ (wy @ vt.T * s**0.8 @ vt @ sqrtm(sqrtm(cy)) @ vt.T).T
+    expected = (wx @ u * s**0.75 @ u.T @ sqrtm(sqrtm(cx)) @ u) @ (wy @ vt.T * s**0.75 @ vt @ sqrtm(sqrtm(cy)) @ vt.T).T
     left, right = reweight(x, y, weights)
     actual = left @ right.T
     np.testing.assert_allclose(actual / np.linalg.norm(actual), expected / np.linalg.norm(expected), atol=5e-3)

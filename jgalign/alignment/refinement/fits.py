@@ -12,13 +12,14 @@ from jaxtyping import Array, Float
 
 from jgalign.mapping import Mapping, SpaceMap
 from jgalign.ops.products import matmul
+from jgalign.ops.promotion import usual_promotion
 from jgalign.ops.spectral import matrix_powers
 
 # In a rotation, an axis counts by this power of how much the pairs agree on it.
 STRENGTH_POWER = 0.2
 # Artetxe, Labaka and Agirre (2018) weigh an axis by the root of its correlation, and undo all of the whitening.
 # These retrieve better.
-CORRELATION_POWER, DEWHITENING = 0.8, 0.5
+CORRELATION_POWER, DEWHITENING = 0.75, 0.5
 
 
 class Moments(NamedTuple):
@@ -32,11 +33,13 @@ class Moments(NamedTuple):
     weight: Float[Array, ""]
 
     @staticmethod
+    @usual_promotion
     def of(source: Float[Array, "n d"], target: Float[Array, "n e"], weights: Float[Array, " n"]) -> "Moments":
         """From paired rows."""
         return Moments.of_plan(source, target, weights[:, None] * target, weights, weights)
 
     @staticmethod
+    @usual_promotion
     def of_plan(
         source: Float[Array, "n d"],
         target: Float[Array, "m e"],
@@ -48,6 +51,7 @@ class Moments(NamedTuple):
         squares = matmul(source.T * rows, source), matmul(source.T, partners), matmul(target.T * columns, target)
         return Moments(*squares, matmul(rows, source), matmul(columns, target), rows.sum())
 
+    @usual_promotion
     def means(self) -> "Moments":
         """The sums as means, with the weight as it was."""
         total = jnp.maximum(self.weight, jnp.finfo(self.weight.dtype).eps)
@@ -66,6 +70,7 @@ def _onto_smaller(fit: Callable[[Moments], Mapping], moments: Moments) -> Mappin
     return Mapping(*fit(moments.swapped().means())[::-1])
 
 
+@usual_promotion
 def fit_rotation(moments: Moments) -> Mapping:
     """Procrustes, in which the axes that the pairs hardly agree on count for less."""
 
@@ -77,6 +82,7 @@ def fit_rotation(moments: Moments) -> Mapping:
     return _onto_smaller(fit, moments)
 
 
+@usual_promotion
 def fit_similarity(moments: Moments) -> Mapping:
     """A rotation, a shift and a scale, which keep the shape. In few dimensions, whitening would blow up thin axes."""
 
@@ -92,6 +98,7 @@ def fit_similarity(moments: Moments) -> Mapping:
     return _onto_smaller(fit, moments)
 
 
+@usual_promotion
 def fit_reweighted(
     moments: Moments, power: float = CORRELATION_POWER, dewhitening: float = DEWHITENING, *, alike: bool = False
 ) -> Mapping:
@@ -123,6 +130,7 @@ def fit_reweighted(
     return _onto_smaller(fit, moments)
 
 
+@usual_promotion
 def fit_jointly(*pairs: Moments) -> list[SpaceMap]:
     """`fit_reweighted` for many spaces, from the moments of the first with each later one, of the second, and so on.
 
@@ -169,6 +177,7 @@ def _whitening(
     return white, back * jnp.sqrt((total + size * ridge) / jnp.sum(back**2))
 
 
+@usual_promotion
 def reweight(
     source: Float[Array, "n d"], target: Float[Array, "n e"], weights: Float[Array, " n"]
 ) -> tuple[Float[Array, "d k"], Float[Array, "e k"]]:

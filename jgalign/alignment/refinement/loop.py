@@ -16,6 +16,7 @@ from jgalign.mapping import Mapping, SpaceMap
 from jgalign.ops.control import blank, choose
 from jgalign.ops.normalise import average, unit
 from jgalign.ops.products import matmul
+from jgalign.ops.promotion import usual_promotion
 from jgalign.ops.spectral import matrix_powers, principal_axes
 
 Matcher = Callable[[Points, Points], Plan]
@@ -23,7 +24,7 @@ Matcher = Callable[[Points, Points], Plan]
 Fit = Callable[..., Sequence[SpaceMap]]
 Split = Callable[[PRNGKeyArray, Points], Bool[Array, " n"]]
 # A known pair weighs this much, beside a learned one's half.
-KNOWN_WEIGHT = 3.0
+KNOWN_WEIGHT = 1.5
 
 
 class State(NamedTuple):
@@ -66,6 +67,7 @@ class Info(NamedTuple):
         return Mapping(*self.maps)
 
 
+@usual_promotion
 def init(mapping: Mapping, problem: Problem, words: int, frames: Mapping | None = None) -> State:
     """The state from which `step` improves any `mapping`, on so many `words` a side.
 
@@ -101,6 +103,7 @@ def known_moments(problem: Problem, frames: Mapping) -> Moments | None:
 
 
 @jax.jit(static_argnames=("matcher", "fit", "split"))
+@usual_promotion
 def step(
     key: PRNGKeyArray,
     state: State,

@@ -10,6 +10,7 @@ from jgalign.alignment.problem import Points
 from jgalign.ops.control import both_ways
 from jgalign.ops.neighbours import CSLS_NEIGHBOURS, Neighbours, top_products
 from jgalign.ops.normalise import average, standardised
+from jgalign.ops.promotion import usual_promotion
 
 # A neighbour weighs e times less if its CSLS is lower by this share of the squared distance to a nearest one.
 SOFTNESS = 0.1
@@ -37,10 +38,12 @@ class Plan(NamedTuple):
     distance: Float[Array, ""]
 
     @property
+    @usual_promotion
     def mutual(self) -> Bool[Array, " n"]:
         """Whether a source word is the best partner of its own best partner."""
         return self.backward[self.forward[:, 0], 0] == jnp.arange(len(self.forward))
 
+    @usual_promotion
     def times(self, target: Float[Array, "m e"]) -> Float[Array, "n e"]:
         """The plan times `target`: for each source word, the weighted sum of its partners."""
 
@@ -54,6 +57,7 @@ class Plan(NamedTuple):
         total = jax.lax.scan(gather, total, (self.forward.T, self.forward_weights.T))[0]
         return jax.lax.scan(scatter, total, (self.backward.T, self.backward_weights.T))[0]
 
+    @usual_promotion
     def scaled(self, rows: Float[Array, " n"], columns: Float[Array, " m"]) -> "Plan":
         """The plan with each row and each column multiplied by a factor."""
         return self._replace(
@@ -110,6 +114,7 @@ def softened(found: Neighbours, distance: Float[Array, ""]) -> Float[Array, "n k
     return jnp.where(jnp.isfinite(found.scores), shares, 0)
 
 
+@usual_promotion
 def mutual_matches(source: Points, target: Points) -> Plan:
     """Pair the points that are each other's nearest by distance. A point that the other side lacks stays out."""
     forward, backward, distance = ranked_candidates(source, target, csls=False)
@@ -119,6 +124,7 @@ def mutual_matches(source: Points, target: Points) -> Plan:
     return plan._replace(forward_weights=none[0].at[:, 0].set(paired.astype(distance.dtype)))
 
 
+@usual_promotion
 def soft_matches(source: Points, target: Points, *, doubt: float = 0.5, boldness: float = 1.0) -> Plan:
     """Share each word's weight among its ten nearest by CSLS, which serves where words have no exact partner.
 
@@ -134,6 +140,7 @@ def soft_matches(source: Points, target: Points, *, doubt: float = 0.5, boldness
     return Plan(forward.indices, weights[0], backward.indices, weights[1], distance)
 
 
+@usual_promotion
 def frequency_matches(source: Points, target: Points) -> Plan:
     """`soft_matches` with less weight on later rows, if partners' ranks show that rows are in frequency order."""
     plan = soft_matches(source, target, doubt=1.0, boldness=0.5)

@@ -10,11 +10,13 @@ from jaxtyping import Array, Bool, PRNGKeyArray
 
 from jgalign.alignment.problem import Points
 from jgalign.ops.products import matmul
+from jgalign.ops.promotion import usual_promotion
 from jgalign.ops.sampling import sample_rows
 
 REGIONS = 80
 
 
+@usual_promotion
 def split_words(key: PRNGKeyArray, source: Points) -> Bool[Array, " n"]:
     """Of every two rows in turn, a random one."""
     count = len(source.vectors)
@@ -22,6 +24,7 @@ def split_words(key: PRNGKeyArray, source: Points) -> Bool[Array, " n"]:
     return jnp.concatenate([first, ~first], axis=1).ravel()[:count]
 
 
+@usual_promotion
 def split_regions(key: PRNGKeyArray, source: Points) -> Bool[Array, " n"]:
     """Half of 80 random regions of the sphere, so that not even a wrongly matched topic can hold itself in place."""
     centres = source.vectors[sample_rows(key, len(source.vectors), REGIONS, source.present.sum())]

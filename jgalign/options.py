@@ -1,0 +1,18 @@
+"""The choices and defaults that the command shares with the library. Nothing here imports JAX or NumPy."""
+
+from typing import Literal
+
+Criterion = Literal["csls", "nn", "euclidean", "dispersion", "wasserstein", "kl", "likelihood"]
+Heuristic = Literal[
+    "forward", "reverse", "intersection", "union", "grow-diag", "grow-diag-final", "grow-diag-final-and"
+]
+LinkMode = Literal["posterior", Heuristic]
+LinkModel = Literal["ibm1", "ibm2", "diagonal", "hmm"]
+Energy = Literal["kl", "likelihood"]
+Covariance = Literal["spherical", "diagonal"]
+
+MAX_STARTS, COSTLY_STARTS = 12, 8
+LINK_MODE: LinkMode = "posterior"
+DIMENSION, MIN_COUNT = 100, 5
+ENERGY: Energy = "kl"
+COVARIANCE: Covariance = "spherical"
