@@ -10,10 +10,14 @@ from pathlib import Path
 from benchmarks.data import accuracy, add_data_argument, load_pair
 from benchmarks.process import JGALIGN, measure
 from jgalign.evaluation.links import link_scores
-from jgalign.io.links import read_links
+from jgalign.io.links import read_gold
 from jgalign.io.vectors import read_table
 
 SETS = ("hansards-en-fr-100k", "hansards-en-fr-10k", "xlwa-en-es", "xlwa-en-ru")
+
+
+def read_links(path):
+    return read_gold(path)[0].values()
 
 
 def corpus(options, name, lines=None, copies=1):

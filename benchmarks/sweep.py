@@ -15,7 +15,7 @@ from scipy import stats
 import jgalign
 from benchmarks.data import accuracy, add_data_argument, load_pair
 from benchmarks.process import environment
-from jgalign.io.output import staged_files
+from jgalign.io.output import staged_file
 from jgalign.parallel.mesh import device_mesh
 
 SETTINGS = ("rate", "epsilon", "dispersion_weight")
@@ -75,7 +75,7 @@ def run_all(pair, name, wanted, chunk, out):
             score = accuracy(mapping.map_source(x), mapping.map_target(y), pair.test)
             log["runs"].append({"seed": seed, "setting": setting, "aligned": bool(status.aligned), "csls": score})
         log["summary"] = summarise(log["runs"])
-        with staged_files([path], [], overwrite=True) as scratch:
+        with staged_file(path) as scratch:
             scratch.write_text(json.dumps(log, indent=1))
     show(log["summary"], out / "sweep.png")
 

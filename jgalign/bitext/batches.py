@@ -37,8 +37,12 @@ class Prepared(NamedTuple):
 def prepare(text: Bitext, config: Config, trained: Table | None = None) -> Prepared:
     """The table of all pairs of words that occur together, and the text as batches.
 
-    The table of a `trained` model is kept within the new one. The text's vocabularies must then begin with the model's.
+    Pairs whose two sides are the same are in no batch, unless `config.learn_copies` or there is nothing else to learn
+    from. `trained` is for `Trained.adapt`.
     """
+    whole, copies = text, text.copies()
+    if not config.learn_copies and (trained is not None or text.source.lengths[~copies].any()):
+        text = Bitext(text.source.without(copies), text.target.without(copies))
     groups = list(_groups(text.source.lengths, text.target.lengths))
     lines = [group[0] for group in groups]
     blank = list(_without_cells(text, groups))
@@ -51,7 +55,7 @@ def prepare(text: Bitext, config: Config, trained: Table | None = None) -> Prepa
         )
         table = _table_of(text, keys, config, trained)
         batches = list(pool.map(lambda batch: jax.device_put(batch._replace(cells=_cells(batch, keys))), blank))
-        return Prepared(text, table, batches, lines)
+        return Prepared(whole, table, batches, lines)
 
 
 def keys_of(table: Table) -> np.ndarray:
@@ -77,7 +81,7 @@ def build_table(
 def _table_of(text: Bitext, keys: np.ndarray, config: Config, trained: Table | None) -> Table:
     vocabularies = [side.words for side in text]
     if trained is None:
-        return build_table(vocabularies, [np.bincount(side.tokens) for side in text], keys, config)
+        return build_table(vocabularies, [side.counts() for side in text], keys, config)
     counts = [
         np.pad(side.counts, (0, len(new) - len(side.counts)))
         for side, new in zip(trained[:2], vocabularies, strict=True)

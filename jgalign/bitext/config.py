@@ -1,10 +1,10 @@
 """Settings of word alignment. Modes and counts are static; rates and weights are traced."""
 
 import dataclasses
-from typing import Literal
 
 import jax
 
+from jgalign.options import LinkModel
 from jgalign.settings import Scalar, static
 
 
@@ -22,6 +22,7 @@ class Config:
         rounds: Rounds of `model`.
         prefix: Words that share this many first letters back each other up.
         learn_positions: Whether EM also updates the distances, the tension or the jumps.
+        learn_copies: Whether to train on pairs whose two sides are the same, which are mostly untranslated text.
         null_rate: The chance that a word has no partner. IBM 1 takes the null word for one more position.
         concentration: See `sparse`.
         backoff: How many observations the translations of a word's prefix count for.
@@ -29,13 +30,14 @@ class Config:
         threshold: Two words are linked if the geometric mean of their two posteriors passes this.
     """
 
-    model: Literal["ibm1", "ibm2", "diagonal", "hmm"] = static("hmm")
+    model: LinkModel = static("hmm")
     joint: bool = static(True)
     sparse: bool = static(False)
     first_rounds: int = static(3, least=0)
     rounds: int = static(3)
     prefix: int = static(4)
     learn_positions: bool = static(True)
+    learn_copies: bool = static(False)
     null_rate: Scalar = 0.15
     concentration: Scalar = 0.01
     backoff: Scalar = 5.0
@@ -45,5 +47,13 @@ class Config:
 
 # `fast_align -d -o -v`, but for an exact update of the tension.
 FAST_ALIGN = Config(
-    model="diagonal", joint=False, sparse=True, first_rounds=0, rounds=4, null_rate=0.08, backoff=0.0, spelling=0.0
+    model="diagonal",
+    joint=False,
+    sparse=True,
+    first_rounds=0,
+    rounds=4,
+    null_rate=0.08,
+    backoff=0.0,
+    spelling=0.0,
+    learn_copies=True,
 )

@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import jax
 import numpy as np
 
 from jgalign.bitext import model
 from jgalign.bitext.batches import Prepared
-from jgalign.bitext.symmetrise import HEURISTICS, symmetrise
+from jgalign.bitext.symmetrise import symmetrise
 from jgalign.bitext.training import Trained, posteriors
+from jgalign.options import LINK_MODE, LinkMode
 
-MODES = ("posterior", *HEURISTICS)
+MODES = get_args(LinkMode)
 _viterbi = jax.jit(model.viterbi)
 
 
@@ -25,7 +26,7 @@ class Links(NamedTuple):
         target: Its target position.
         probability: The geometric mean of its two posteriors.
         scores: For each pair, the forward and the reverse log-likelihood a word, and the share of its
-            words that are linked. An empty pair has -inf, -inf and 0.
+            words that are linked. An empty pair, or one whose two sides are the same, has -inf, -inf and 0.
     """
 
     counts: np.ndarray
@@ -45,10 +46,12 @@ class Links(NamedTuple):
 def link(
     trained: Trained,
     prepared: Prepared,
-    mode: str = "posterior",
+    mode: str = LINK_MODE,
     progress: Callable[[str, int, int], None] = lambda *_: None,
 ) -> Links:
     """Link the words whose posteriors pass the threshold or, in any other mode, combine the two best paths.
+
+    The text may be a new one. In a copy that is in no batch, each word is linked to itself.
 
     >>> from jgalign.bitext.batches import prepare
     >>> from jgalign.bitext.config import Config
@@ -60,9 +63,10 @@ def link(
     """
     if mode not in MODES:
         raise ValueError(f"mode must be one of {MODES}, not {mode!r}")
+    trained, prepared = trained.meet(prepared)
     state, config, size = trained.state(), trained.config, len(prepared.text.source.lengths)
     scores = np.tile(np.array([-np.inf, -np.inf, 0], np.float32), (size, 1))
-    parts = [(np.empty(0, np.int32), np.empty(0, np.int16), np.empty(0, np.int16), np.empty(0, np.float32))]
+    parts = [_unbatched(prepared)]
 
     def decode(batch: model.Batch, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         forward, reverse = jax.device_get(posteriors(state, batch, config))
@@ -83,6 +87,7 @@ def link(
         for done, part in enumerate(pool.map(decode, prepared.batches, prepared.lines)):
             progress("linking", done, len(prepared.batches))
             parts.append(part)
+    scores[prepared.text.copies()] = -np.inf, -np.inf, 0
     counts = np.zeros(size, np.int64)
     for owners, *_ in parts:
         np.add.at(counts, owners, 1)
@@ -98,12 +103,23 @@ def link(
 
 def posterior_matrix(trained: Trained, prepared: Prepared, line: int) -> np.ndarray:
     """The geometric mean of the two posteriors for one pair of the text, from 0, with a row for each source word."""
+    trained, prepared = trained.meet(prepared)
     for batch, lines in zip(prepared.batches, prepared.lines, strict=True):
         for column in np.flatnonzero(lines == line):
             forward, reverse = jax.device_get(posteriors(trained.state(), batch, trained.config))
             means = np.sqrt((forward.links * reverse.links)[:, :, column].T)
             return means[: prepared.text.source.lengths[line], : prepared.text.target.lengths[line]]
-    return np.empty((0, 0), np.float32)
+    return np.eye(prepared.text.source.lengths[line], dtype=np.float32)
+
+
+def _unbatched(prepared: Prepared) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The line, the two positions and the probability of each link of the copies that are in no batch."""
+    lengths = prepared.text.source.lengths.copy()
+    for lines in prepared.lines:
+        lengths[lines[lines >= 0]] = 0
+    owners = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+    places = (np.arange(len(owners)) - (np.cumsum(lengths) - lengths)[owners]).astype(np.int16)
+    return owners, places, places, np.ones(len(owners), np.float32)
 
 
 def _combined(paths: tuple[jax.Array, jax.Array], heuristic: str) -> np.ndarray:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jgalign.bitext.scores import NULL, Posterior, Scores, places, reweighted
+from jgalign.ops.promotion import usual_promotion
 from jgalign.settings import Scalar
 
 # Longer jumps than this share one weight each way.
@@ -19,12 +20,14 @@ INNER, FIRST, LAST = range(3)
 INITIAL_DECAY = 1.5
 
 
+@usual_promotion
 def init() -> Float[Array, "3 widths"]:
     """Weights for jumps from -REACH to REACH that favour a step of one forward."""
     return jnp.tile((1.0 + jnp.abs(jnp.arange(-REACH, REACH + 1) - 1)) ** -INITIAL_DECAY, (3, 1))
 
 
 @jax.jit
+@usual_promotion
 def forward_backward(jumps: Float[Array, "3 widths"], scores: Scores, null_rate: Scalar) -> Posterior:
     """Posteriors and the log-likelihood, differentiable in all numbers given.
 
@@ -71,6 +74,7 @@ def forward_backward(jumps: Float[Array, "3 widths"], scores: Scores, null_rate:
 
 
 @jax.jit
+@usual_promotion
 def viterbi(jumps: Float[Array, "3 widths"], scores: Scores, null_rate: Scalar) -> Int[Array, " words *batch"]:
     """Each word's position on the likeliest path, or -1 for the null word and for padding."""
     moves, leaving, ending = map(jnp.log, _chain(jumps, scores, null_rate))

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jgalign.bitext.scores import NULL, Posterior, Scores, places, reweighted
+from jgalign.ops.promotion import usual_promotion
 from jgalign.settings import Scalar
 
 # Positions farther than this from the diagonal share one weight each way.
@@ -34,6 +35,7 @@ class Mixture(NamedTuple):
     tally: Callable[[Array, Scores, Array], Array]
     update: Callable[[Array, Array], Array]
 
+    @usual_promotion
     def forward_backward(self, weights: Array, scores: Scores, null_rate: Scalar) -> Posterior:
         """Posteriors and the log-likelihood, differentiable in all numbers given.
 
@@ -46,6 +48,7 @@ class Mixture(NamedTuple):
         links = joint / totals[:, None]
         return Posterior(links, jnp.log(totals).sum(axis=0), self.tally(weights.astype(links.dtype), scores, links))
 
+    @usual_promotion
     def viterbi(self, weights: Array, scores: Scores, null_rate: Scalar) -> Int[Array, " words *batch"]:
         """Each word's likeliest position, or -1 for the null word and for padding."""
         joint, null = self._joint(weights, scores, null_rate)
@@ -130,7 +133,7 @@ def _tension_count(tension: Array, scores: Scores, links: Array) -> Array:
 
 
 IBM1 = Mixture(lambda: jnp.zeros(()), _uniform, lambda weights, *_: 0 * weights, lambda weights, _: weights)
-IBM2 = Mixture(lambda: 1 / (2.0 + jnp.abs(jnp.arange(-REACH, REACH + 1))), _table_prior, _table_count, reweighted)
+IBM2 = Mixture(lambda: 1 / (2 + jnp.abs(jnp.arange(-REACH, REACH + 1.0))), _table_prior, _table_count, reweighted)
 DIAGONAL = Mixture(
     lambda: jnp.full((), INITIAL_TENSION, float),
     _tension_prior,

@@ -15,6 +15,7 @@ from jgalign.bitext import hmm, mixture
 from jgalign.bitext.config import Config
 from jgalign.bitext.scores import Posterior, Scores
 from jgalign.bitext.table import Table, null_translation, translation
+from jgalign.ops.promotion import usual_promotion
 from jgalign.settings import check_static
 
 POSITIONS: dict[str, Any] = {"ibm1": mixture.IBM1, "ibm2": mixture.IBM2, "diagonal": mixture.DIAGONAL, "hmm": hmm}
@@ -61,6 +62,7 @@ class Counts(NamedTuple):
     log_likelihood: Float[Array, " 2"]
 
 
+@usual_promotion
 def init(table: Table, config: Config, before: State | None = None) -> State:
     """Uniform translations, or those of `before`, with the first positions of `config.model`."""
     check_static(config)
@@ -83,6 +85,7 @@ def scores(state: State, batch: Batch) -> tuple[Scores, Scores]:
     )
 
 
+@usual_promotion
 def posteriors(state: State, batch: Batch, config: Config) -> tuple[Posterior, Posterior]:
     """Each direction's posteriors and log-likelihoods. The links of both have the axes (target, source, batch)."""
     forward, reverse = (
@@ -92,6 +95,7 @@ def posteriors(state: State, batch: Batch, config: Config) -> tuple[Posterior, P
     return forward, reverse._replace(links=reverse.links.swapaxes(0, 1))
 
 
+@usual_promotion
 def viterbi(
     state: State, batch: Batch, config: Config
 ) -> tuple[Int[Array, "target batch"], Int[Array, "source batch"]]:
@@ -103,6 +107,7 @@ def viterbi(
     return forward, reverse
 
 
+@usual_promotion
 def no_counts(state: State, config: Config) -> Counts:
     """The counts of no text."""
     dtype, one = state.translation.dtype, jnp.array(1)
@@ -112,6 +117,7 @@ def no_counts(state: State, config: Config) -> Counts:
     return Counts(pairs, jax.tree.map(jnp.zeros_like, state.null), jnp.zeros((2, *shape), dtype), jnp.zeros(2, dtype))
 
 
+@usual_promotion
 def count(counts: Counts, batch: Batch, forward: Posterior, reverse: Posterior) -> Counts:
     """`counts` with those of a batch, from its `posteriors`."""
     links = [forward.links * reverse.links] if len(counts.pairs) == 1 else [forward.links, reverse.links]
@@ -151,6 +157,7 @@ def expect(state: State, stacks: Sequence[Batch], config: Config) -> Counts:
     return counts
 
 
+@usual_promotion
 def maximise(counts: Counts, positions: Float[Array, "2 ..."], table: Table, config: Config) -> State:
     """The M-step, from the `positions` that the counts were made with."""
     forward = translation(counts.pairs[0], table, table.source, table.target, config)
@@ -165,6 +172,7 @@ def maximise(counts: Counts, positions: Float[Array, "2 ..."], table: Table, con
 
 
 @jax.jit
+@usual_promotion
 def step(state: State, batches: Sequence[Batch], table: Table, config: Config) -> tuple[State, Float[Array, " 2"]]:
     """One round of EM, and each direction's log-likelihood before it.
 

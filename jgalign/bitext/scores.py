@@ -10,6 +10,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jgalign.ops.promotion import usual_promotion
+
 NULL = -1
 # A weight keeps this many observations' worth of its old value, so that a rare distance does not die out.
 INERTIA = 1.0
@@ -31,6 +33,7 @@ class Scores(NamedTuple):
     positions: Int[Array, "*batch"]
 
     @staticmethod
+    @usual_promotion
     def from_logits(
         logits: Float[Array, "words positions *batch"],
         null: Float[Array, " words *batch"],
@@ -78,6 +81,7 @@ def places(count: int, like: Array) -> Array:
     return jnp.arange(count).reshape(count, *[1] * jnp.ndim(like))
 
 
+@usual_promotion
 def reweighted(weights: Float[Array, "*shape"], statistics: Float[Array, " 2 *shape"]) -> Float[Array, "*shape"]:
     """Better weights for choices whose chance is their weight over the sum of those on offer.
 

@@ -1,10 +1,12 @@
 """One set of links from the two directions' best paths (Koehn, Och and Marcu 2003), on the host."""
 
 from collections.abc import Set
+from typing import get_args
 
 from jgalign.evaluation.links import Link
+from jgalign.options import Heuristic
 
-HEURISTICS = ("forward", "reverse", "intersection", "union", "grow-diag", "grow-diag-final", "grow-diag-final-and")
+HEURISTICS = get_args(Heuristic)
 AROUND = [(down, right) for down in (-1, 0, 1) for right in (-1, 0, 1) if down or right]
 
 

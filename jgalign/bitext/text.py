@@ -3,7 +3,7 @@
 import array
 import collections
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +30,16 @@ class Sentences(NamedTuple):
         """The words of one sentence."""
         return [self.words[token] for token in self.tokens[self.lengths[:index].sum() :][: self.lengths[index]]]
 
+    def counts(self) -> np.ndarray:
+        """How often each word occurs."""
+        return np.bincount(self.tokens, minlength=len(self.words))
+
+    def without(self, lines: np.ndarray) -> "Sentences":
+        """The same, with the sentences left empty where `lines` is true."""
+        if not lines.any():
+            return self
+        return Sentences(self.words, self.tokens[np.repeat(~lines, self.lengths)], np.where(lines, 0, self.lengths))
+
     def after(self, words: Sequence[str]) -> "Sentences":
         """The same sentences in a vocabulary that begins with `words`."""
         index = {word: number for number, word in enumerate(dict.fromkeys([*words, *self.words]))}
@@ -46,11 +56,23 @@ class Bitext(NamedTuple):
     source: Sentences
     target: Sentences
 
+    def copies(self) -> np.ndarray:
+        """Whether each pair has the same words on both sides, and is not empty."""
+        same = (self.source.lengths == self.target.lengths) & (self.source.lengths > 0)
+        source, target = (side.without(~same) for side in self)
+        numbers = {word: number for number, word in enumerate(target.words)}
+        unlike = np.array([numbers.get(word, -1) for word in source.words], np.int32)[source.tokens] != target.tokens
+        same[np.repeat(np.arange(len(same)), source.lengths)[unlike]] = False
+        return same
+
     @staticmethod
-    def from_pairs(pairs: Iterable[tuple[str | Sequence[str], str | Sequence[str]]]) -> "Bitext":
+    def from_pairs(
+        pairs: Iterable[tuple[str | Sequence[str], str | Sequence[str]]], too_long: Callable[[int], None] | None = None
+    ) -> "Bitext":
         """Number pairs of sentences, each a list of tokens or a string with spaces between them.
 
-        A pair with an empty side keeps its place, with both sides empty.
+        A pair with an empty side keeps its place, with both sides empty. So does one that is too long, if there is
+        a function `too_long` to give its number to, from 1.
         """
         sides = [
             (collections.defaultdict[str, int](itertools.count().__next__), array.array("i"), array.array("i"))
@@ -59,6 +81,9 @@ class Bitext(NamedTuple):
         for number, pair in enumerate(pairs, 1):
             split = [list(filter(None, side.split(" "))) if isinstance(side, str) else side for side in pair]
             complete = all(map(len, split))
+            if too_long and complete and max(map(len, split)) > MAX_TOKENS:
+                too_long(number)
+                complete = False
             for side, sentence in enumerate(split if complete else ((), ())):
                 index, tokens, lengths = sides[side]
                 if len(sentence) > MAX_TOKENS:

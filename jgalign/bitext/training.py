@@ -16,8 +16,10 @@ from jgalign.bitext import model
 from jgalign.bitext.batches import Prepared, keys_of, prepare
 from jgalign.bitext.config import Config
 from jgalign.bitext.table import Table
-from jgalign.bitext.text import Bitext
+from jgalign.bitext.text import Bitext, Sentences
 
+# In nats, beyond half of one for each token.
+SWAP_EVIDENCE = 3.0
 posteriors = jax.jit(model.posteriors)
 _count = jax.jit(model.count, donate_argnames="counts")
 _maximise = jax.jit(model.maximise)
@@ -50,6 +52,8 @@ class Trained(NamedTuple):
 
     def adapt(self, text: Bitext) -> tuple["Trained", Prepared]:
         """The model with room for the words and pairs of a new text, and that text prepared for it."""
+        if self._is_other_way(text):
+            raise ValueError("the text's sides are swapped: its source is in the model's target language; swap them")
         text = Bitext(text.source.after(self.words[0]), text.target.after(self.words[1]))
         prepared = prepare(text, self.config, self.table)
         old, size = np.searchsorted(keys_of(prepared.table), keys_of(self.table)), len(prepared.table.prior)
@@ -62,6 +66,21 @@ class Trained(NamedTuple):
         return self._replace(
             words=(text.source.words, text.target.words), table=prepared.table, counts=counts
         ), prepared
+
+    def meet(self, prepared: Prepared) -> tuple["Trained", Prepared]:
+        """The model and the text as they are, if the two share their table, and else adapted."""
+        return (self, prepared) if prepared.table is self.table else self.adapt(prepared.text)
+
+    def _is_other_way(self, text: Bitext) -> bool:
+        """Whether each side's words are far likelier in the model's other language."""
+
+        def log_likelihood(side: Sentences, language: int) -> float:
+            counts = dict(zip(self.words[language], np.asarray(self.table[language].counts).tolist(), strict=True))  # type: ignore[union-attr]
+            shares = np.array([counts.get(word, 0) for word in side.words]) / max(sum(counts.values()), 1)
+            return float(side.counts() @ np.log(shares + 0.5 / max(np.asarray(self.table.source.counts).sum(), 1)))
+
+        gains = [log_likelihood(side, 1 - place) - log_likelihood(side, place) for place, side in enumerate(text)]
+        return all(gain > SWAP_EVIDENCE + len(side.tokens) / 2 for gain, side in zip(gains, text, strict=True))
 
     def lexicon(self, least: float = 0.3) -> Iterator[tuple[str, str, float]]:
         """The pairs whose two probabilities have a geometric mean of `least` or more, with that mean.

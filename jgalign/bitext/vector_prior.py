@@ -7,6 +7,7 @@ from jaxtyping import Array, Float
 from jgalign.bitext.table import Table
 from jgalign.ops.neighbours import hubness, in_blocks
 from jgalign.ops.normalise import unit
+from jgalign.ops.promotion import usual_promotion
 
 # A pair is granted half of the weight at this CSLS; 0 is that of a word with a typical close neighbour.
 MIDPOINT = 0.1
@@ -15,6 +16,7 @@ WEIGHT = 3.0
 
 
 @jax.jit
+@usual_promotion
 def with_vectors(table: Table, source: Float[Array, "v d"], target: Float[Array, "w d"]) -> Table:
     """`table` with observations granted to each pair by the CSLS of its two words' aligned vectors.
 

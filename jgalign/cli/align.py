@@ -16,14 +16,15 @@ from jgalign.cli.tables import check_dimension, check_words, embedding_of, gold_
 from jgalign.io.errors import InputError
 from jgalign.io.lexicon import read_lexicon
 from jgalign.io.mapping import read_mapping
-from jgalign.io.output import staged
 
 
 def run(options: argparse.Namespace) -> int:
     """Align, and write the results or, if the verdict is not `aligned`, the report and the unconfirmed map."""
     config = _config(options)
-    names = results.check_folder(options, options.dictionary, options.test, initial=options.initial)
-    with staged(options.out, names) as folder, ProgressLine(quiet=options.quiet) as progress:
+    with (
+        results.new_folder(options, options.dictionary, options.test, initial=options.initial) as (folder, names),
+        ProgressLine(quiet=options.quiet) as progress,
+    ):
         times = [time.monotonic()]
         lexicon, test = (
             read_lexicon(path, options.encoding) if path else None for path in (options.dictionary, options.test)

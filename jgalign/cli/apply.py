@@ -3,11 +3,11 @@
 import argparse
 
 from jgalign.cli.console import DONE, conclude
-from jgalign.cli.tables import mapped
+from jgalign.cli.tables import mapped, read_vectors
 from jgalign.io.errors import InputError
 from jgalign.io.mapping import read_mapping
-from jgalign.io.output import staged_files
-from jgalign.io.vectors import check_writable, files_of, read_table, write_table
+from jgalign.io.output import new_files
+from jgalign.io.vectors import check_writable, files_of, write_table
 
 
 def run(options: argparse.Namespace) -> int:
@@ -15,9 +15,9 @@ def run(options: argparse.Namespace) -> int:
     if options.into == options.side:
         raise InputError(f"--into {options.into}", "is the side that the vectors are in; name the other one")
     inputs = [options.mapping, *files_of(options.vectors)]
-    with staged_files(files_of(options.out, writing=True), inputs, overwrite=options.overwrite) as path:
+    with new_files(files_of(options.out, writing=True), inputs, overwrite=options.overwrite) as path:
         maps = read_mapping(options.mapping)._asdict()
-        table = read_table(options.vectors, options.max_words, options.encoding)
+        table = read_vectors(options.vectors, options, repeats=True)
         if options.underscores:
             table = table.with_underscores(options.vectors)
         check_writable(options.vectors, table, options.out, whole=True)

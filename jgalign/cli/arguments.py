@@ -2,21 +2,13 @@
 
 from argparse import ArgumentParser, BooleanOptionalAction
 from pathlib import Path
+from typing import get_args
 
+from jgalign import options
 from jgalign.cli.option_types import encoding, integer, number, share
 
-CRITERIA = ("csls", "nn", "euclidean", "dispersion", "wasserstein", "kl", "likelihood")
-MODES = (
-    "posterior",
-    "forward",
-    "reverse",
-    "intersection",
-    "union",
-    "grow-diag",
-    "grow-diag-final",
-    "grow-diag-final-and",
-)
-SEED = integer(0, 2**32 - 1)
+CRITERIA = get_args(options.Criterion)
+OUTPUTS = ("out", "scores", "lexicon", "save", "draw")
 
 
 def align(parser: ArgumentParser) -> None:
@@ -26,16 +18,23 @@ def align(parser: ArgumentParser) -> None:
     add("target", type=Path, metavar="TGT", help="the same for the other side")
     add("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
     add("--preset", choices=("default", "paper"), default="default", help="the method")
-    add("--seed", type=SEED, default=0, metavar="N", help="(default: 0)")
     add("--dictionary", type=Path, metavar="FILE", help="known pairs of words, one a line")
     add("--identical", action="store_true", help="take words spelled alike as known pairs")
     add("--initial", type=Path, metavar="MAPPING", help="a mapping.npz to try before any start")
     add("--orthogonal", action="store_true", help="only rotate, so that distances are kept")
-    add("--max-starts", type=integer(1, 1000), metavar="N", help="the most transport starts (default: 12)")
     add(
-        "--costly-starts", type=integer(0, 1000), metavar="N", help="the most component starts after those (default: 8)"
+        "--max-starts",
+        type=integer(1, 1000),
+        metavar="N",
+        help=f"the most transport starts (default: {options.MAX_STARTS})",
     )
-    add("--html", action="store_true", help="also write DIR/report.html; needs jgalign[plots]")
+    add(
+        "--costly-starts",
+        type=integer(0, 1000),
+        metavar="N",
+        help=f"the most component starts after those (default: {options.COSTLY_STARTS})",
+    )
+    add("--html", action="store_true", help="also write DIR/report.html; needs matplotlib")
     add("--test", type=Path, metavar="FILE", help="a lexicon to score in report.html; it does not change the result")
 
 
@@ -59,7 +58,6 @@ def join(parser: ArgumentParser) -> None:
     add("first", type=Path, metavar="VECTORS", help="the space that the others are tried with first")
     add("others", type=Path, nargs="+", metavar="MORE", help="the other spaces")
     add("--out", type=Path, required=True, metavar="DIR", help="the folder for 1.vec, 2.vec and so on")
-    add("--seed", type=SEED, default=0, metavar="N", help="(default: 0)")
 
 
 def translate(parser: ArgumentParser) -> None:
@@ -71,7 +69,7 @@ def translate(parser: ArgumentParser) -> None:
     # With nargs="*", argparse would refuse words that come after an option.
     add("words", nargs="+", default=[], metavar="WORD", help="what to translate (default: all)").required = False
     add("--words", dest="word_file", type=Path, metavar="FILE", help="more words, one a line")
-    add("--top", type=integer(1, 1000), default=1, metavar="K", help="lines a word (default: 1)")
+    add("--top", type=integer(1, 1000), default=1, metavar="K", help="lines a word (default: %(default)s)")
     add(
         "--criterion",
         choices=CRITERIA,
@@ -94,6 +92,14 @@ def evaluate(parser: ArgumentParser) -> None:
     add("--entailment", type=Path, nargs=2, metavar=("POSITIVE", "NEGATIVE"), help="a word and its hypernym a line")
     add("--gold", type=Path, metavar="FILE", help="sure links i-j and possible ones i?j, for the first lines of LINKS")
     add("--skip", type=integer(0), default=0, metavar="N", help="the gold links begin after this many lines")
+    add("--gold-from-one", action=BooleanOptionalAction, help="the gold positions count from 1, as awesome-align's do")
+    add("--links-from-one", action=BooleanOptionalAction, help="those of LINKS do")
+    add(
+        "--case",
+        choices=("any", "exact", "lower"),
+        default="any",
+        help="find a word in any letter case, only as written (VecMap), or among lower-cased vectors (MUSE)",
+    )
 
 
 def apply(parser: ArgumentParser) -> None:
@@ -102,18 +108,23 @@ def apply(parser: ArgumentParser) -> None:
     add("mapping", type=Path, metavar="MAPPING", help="the mapping.npz that align or fit wrote")
     add("vectors", type=Path, metavar="VECTORS", help="raw vectors, as align was given them")
     add("--side", choices=("source", "target"), required=True, help="the space that VECTORS are in")
-    add("--into", choices=("shared", "source", "target"), default="shared", help="the space to write (default: shared)")
+    add(
+        "--into",
+        choices=("shared", "source", "target"),
+        default="shared",
+        help="the space to write (default: %(default)s)",
+    )
     add("--out", type=Path, required=True, metavar="FILE", help="the file to write, in the format of its name")
     add("--exact", action="store_true", help="write whole covariances, not just their diagonals")
     add("--underscores", action="store_true", help="write _ for a space inside a word")
 
 
 def convert(parser: ArgumentParser) -> None:
-    """Write vectors in another format: .vec, .tsv, .bin, .npz, .npy or .safetensors, plain or packed."""
+    """Write vectors in another format: .vec, .tsv, .csv, .bin, .npz, .npy or .safetensors, plain or packed."""
     add = parser.add_argument
-    add("vectors", type=Path, metavar="IN", help="the file to read; .gz, .bz2, .xz and .zip are unpacked")
+    add("vectors", type=Path, metavar="IN", help="the file to read; .gz, .bz2, .xz, .zst and .zip are unpacked")
     add("out", type=Path, metavar="OUT", help="the file to write, in the format of its name")
-    add("--words", type=Path, metavar="FILE", help="the words of a .npy or .safetensors file, one a line")
+    add("--words", type=Path, metavar="FILE", help="the words of a file that holds only numbers, one a line")
     add("--underscores", action="store_true", help="write _ for a space inside a word")
     add("--means-only", action="store_true", help="leave out the covariances of Gaussians")
 
@@ -121,13 +132,13 @@ def convert(parser: ArgumentParser) -> None:
 def train(parser: ArgumentParser) -> None:
     """Train Gaussian embeddings on tokenised text."""
     add = parser.add_argument
-    add("corpus", type=Path, metavar="CORPUS", help="text with spaces between tokens, plain or packed")
+    add("corpus", type=Path, nargs="+", metavar="CORPUS", help="files or folders of text with spaces between tokens")
     add("--out", type=Path, required=True, metavar="FILE.npz", help="the embedding to write")
     add("--init", type=Path, metavar="VECTORS", help="take the first means, and the dimension, from these")
     add("--preset", choices=("default", "paper"), default="default", help="paper fine-tunes --init by its protocol")
-    add("--dimension", type=integer(1, 4096), metavar="N", help="(default: 100)")
-    add("--energy", choices=("kl", "likelihood"), help="(default: kl)")
-    add("--covariance", choices=("spherical", "diagonal"), help="(default: spherical)")
+    add("--dimension", type=integer(1, 4096), metavar="N", help=f"(default: {options.DIMENSION})")
+    add("--energy", choices=get_args(options.Energy), help=f"(default: {options.ENERGY})")
+    add("--covariance", choices=get_args(options.Covariance), help=f"(default: {options.COVARIANCE})")
     add("--window", type=integer(1, 16), metavar="N", help="words of context on either side")
     add("--negatives", type=integer(1, 1024), metavar="N", help="random contexts for each true one")
     add("--rate", type=number, metavar="X", help="Adagrad's, for the means")
@@ -136,10 +147,21 @@ def train(parser: ArgumentParser) -> None:
     add("--margin", type=number, metavar="X", help="by how much a true context should beat a random one")
     add("--max-length", type=number, metavar="X", help="the bound on a mean's length")
     add("--epochs", type=integer(1), metavar="N", help="(default: from 50 on a small text to 3 on a large one)")
-    add("--min-count", type=integer(1), metavar="N", help="leave out rarer words (default: 5)")
-    add("--max-words", type=integer(2), default=500_000, metavar="N", help="the largest vocabulary (default: 500000)")
-    add("--seed", type=SEED, default=0, metavar="N", help="(default: 0)")
-    add("--checkpoint-seconds", type=number, default=60, metavar="X", help="time between checkpoints (default: 60)")
+    add("--min-count", type=integer(1), metavar="N", help=f"leave out rarer words (default: {options.MIN_COUNT})")
+    add(
+        "--max-words",
+        type=integer(2),
+        default=500_000,
+        metavar="N",
+        help="the largest vocabulary (default: %(default)s)",
+    )
+    add(
+        "--checkpoint-seconds",
+        type=number,
+        default=60,
+        metavar="X",
+        help="time between checkpoints (default: %(default)s)",
+    )
 
 
 def links(parser: ArgumentParser) -> None:
@@ -147,23 +169,25 @@ def links(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("bitext", type=Path, metavar="BITEXT", help="tokenised text with `source ||| target` on each line")
     add("target", type=Path, nargs="?", metavar="TARGET", help="the target side, if BITEXT holds only the source")
+    add("--columns", type=integer(1), nargs=2, metavar=("S", "T"), help="the two sides' columns in BITEXT, from 1")
     add("--out", type=Path, metavar="FILE", help="write the links here (default: standard output)")
-    add("--mode", choices=MODES, default="posterior", help="how the two directions combine (default: posterior)")
+    add("--mode", choices=get_args(options.LinkMode), default=options.LINK_MODE, help="(default: %(default)s)")
     add("--threshold", type=share, metavar="P", help="the least posterior of a link; higher is more precise")
     add("--probabilities", action="store_true", help="write links as i-j:probability")
     add("--scores", type=Path, metavar="FILE", help="write three scores for each pair, to filter a corpus by")
     add("--lexicon", type=Path, metavar="FILE", help="write the likely translations, as a dictionary")
     add("--save", type=Path, metavar="FILE.npz", help="write the model")
     add("--load", type=Path, metavar="FILE.npz", help="align with a saved model, and do not train")
-    add("--draw", type=Path, metavar="FILE", help="draw one pair's posteriors as .svg or .png; needs jgalign[plots]")
-    add("--line", type=integer(1), default=1, metavar="N", help="the pair to draw (default: 1)")
+    add("--draw", type=Path, metavar="FILE", help="draw one pair's posteriors as .svg or .png; needs matplotlib")
+    add("--line", type=integer(1), default=1, metavar="N", help="the pair to draw (default: %(default)s)")
     add = parser.add_argument_group("training").add_argument
     add("--preset", choices=("default", "fast_align"), help="what the options below default to")
     add("--vectors", type=Path, nargs=2, metavar=("SRC", "TGT"), help="aligned vectors, as a prior on translations")
-    add("--model", choices=("ibm1", "ibm2", "diagonal", "hmm"), help="the model of positions")
+    add("--model", choices=get_args(options.LinkModel), help="the model of positions")
     add("--joint", action=BooleanOptionalAction, help="train the two directions to agree")
     add("--sparse", action=BooleanOptionalAction, help="use a sparse prior on translations")
     add("--learn-positions", action=BooleanOptionalAction, help="update distances, tension or jumps")
+    add("--learn-copies", action=BooleanOptionalAction, help="also train on pairs whose two sides are the same")
     add("--first-rounds", type=integer(0, 1000), metavar="N", help="rounds of IBM 1")
     add("--rounds", type=integer(1, 1000), metavar="N", help="rounds of the model")
     add("--null-rate", type=share, metavar="P", help="the chance that a word has no partner")
@@ -187,7 +211,24 @@ def add_shared(parser: ArgumentParser, command: str) -> None:
     if command == "demo":
         return
     add("--json", action="store_true", help="print JSON")
-    add("--encoding", type=encoding, default="utf-8", metavar="NAME", help="of the text that is read (default: utf-8)")
+    add(
+        "--encoding",
+        type=encoding,
+        default="utf-8",
+        metavar="NAME",
+        help="of the text that is read (default: %(default)s)",
+    )
+    add(
+        "--unicode-errors",
+        choices=("strict", "replace", "ignore", "backslashreplace"),
+        default="strict",
+        help="what to do with bytes that are no character (default: refuse them)",
+    )
+    add("--tensor", action="append", default=[], metavar="NAME", help="a safetensors file's matrix; may be repeated")
+    if command in ("align", "join", "train"):
+        add("--seed", type=integer(0, 2**32 - 1), default=0, metavar="N", help="(default: %(default)s)")
+    if command in ("train", "links"):
+        add("--tokenised", action="store_true", help="take the tokens for words, even if they look like sentences")
     if command != "train":
         add("--max-words", type=integer(1), metavar="N", help="read only the first N rows of each file of vectors")
     if command not in ("translate", "evaluate"):
@@ -196,4 +237,4 @@ def add_shared(parser: ArgumentParser, command: str) -> None:
 
 def _pair(parser: ArgumentParser) -> None:
     parser.add_argument("--mapping", type=Path, metavar="FILE", help="SRC and TGT are raw: map them by this first")
-    parser.add_argument("--reverse", action="store_true", help="translate from the target into the source")
+    parser.add_argument("--reverse", action=BooleanOptionalAction, help="swap the source and the target")

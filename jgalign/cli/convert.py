@@ -3,18 +3,19 @@
 import argparse
 
 from jgalign.cli.console import DONE, ProgressLine, conclude
-from jgalign.io.output import staged_files
-from jgalign.io.vectors import check_writable, files_of, read_table, write_table
+from jgalign.cli.tables import read_vectors
+from jgalign.io.output import new_files
+from jgalign.io.vectors import check_writable, files_of, write_table
 
 
 def run(options: argparse.Namespace) -> int:
     """Write the vectors in the format of the output's name."""
     inputs = [*files_of(options.vectors), *filter(None, [options.words])]
     with (
-        staged_files(files_of(options.out, writing=True), inputs, overwrite=options.overwrite) as path,
+        new_files(files_of(options.out, writing=True), inputs, overwrite=options.overwrite) as path,
         ProgressLine(quiet=options.quiet) as progress,
     ):
-        table = read_table(options.vectors, options.max_words, options.encoding, words=options.words, progress=progress)
+        table = read_vectors(options.vectors, options, words=options.words, progress=progress)
         if options.means_only:
             table = table._replace(variances=None, factors=None)
         if options.underscores:

@@ -1,14 +1,13 @@
 """`jgalign demo`."""
 
 import argparse
-import sys
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 
 import jgalign
-from jgalign.cli.console import DONE, NOT_ALIGNED, ProgressLine
+from jgalign.cli.console import DONE, NOT_ALIGNED, ProgressLine, warn
 from jgalign.evaluation.retrieval import translate
 from jgalign.io.vectors import read_table
 
@@ -28,7 +27,7 @@ def run(options: argparse.Namespace) -> int:
             jax.random.key(0), english.vectors, french.vectors, progress=progress
         )
     if not status.aligned:
-        print(f"jgalign: {status.message}", file=sys.stderr)
+        warn(status.message)
         return NOT_ALIGNED
     print(status.message)
     rows = jnp.array([english.words.index(word) for word in WORDS])

@@ -1,5 +1,6 @@
 """`evaluate --similarity` and `--entailment`: one embedding against people's judgements of word pairs."""
 
+import argparse
 import itertools
 from pathlib import Path
 from typing import Any
@@ -10,27 +11,28 @@ from jaxtyping import Array
 
 from jgalign.cli.tables import embedding_of
 from jgalign.evaluation.lexical import average_precision, best_f1, spearman
-from jgalign.evaluation.retrieval import SIMILARITIES
+from jgalign.evaluation.retrieval import SIMILARITIES, similarity_by
 from jgalign.io.errors import InputError
-from jgalign.io.judgements import find, read_similarities
+from jgalign.io.judgements import find_untagged, read_similarities
 from jgalign.io.lexicon import read_lexicon
+from jgalign.io.lookup import finder
 from jgalign.io.vectors import Table
 from jgalign.ops.normalise import unit
 
 
-def similarity(table: Table, path: Path, encoding: str) -> dict[str, Any]:
+def similarity(table: Table, path: Path, options: argparse.Namespace) -> dict[str, Any]:
     """Spearman's correlation of each measure with the scores in `path`."""
-    triples = read_similarities(path, encoding)
-    known, measures = _measures(table, path, [triple[:2] for triple in triples])
+    triples = read_similarities(path, options.encoding)
+    known, measures = _measures(table, path, [triple[:2] for triple in triples], options)
     judgements = jnp.array([triple[2] for triple in triples])[known]
     scores = {name: round(float(spearman(values, judgements)), 4) for name, values in measures.items()}
     return {"pairs": len(triples), "known": int(known.sum()), "spearman": scores}
 
 
-def entailment(table: Table, positive: Path, negative: Path, encoding: str) -> dict[str, Any]:
+def entailment(table: Table, options: argparse.Namespace) -> dict[str, Any]:
     """How well each measure tells the pairs whose first word is a kind of the second from the others."""
     (known_yes, yes), (known_no, no) = (
-        _measures(table, path, read_lexicon(path, encoding)) for path in (positive, negative)
+        _measures(table, path, read_lexicon(path, options.encoding), options) for path in options.entailment
     )
     known = np.concatenate([known_yes, known_no])
     measures = {name: jnp.concatenate([yes[name], no[name]]) for name in yes}
@@ -42,15 +44,17 @@ def entailment(table: Table, positive: Path, negative: Path, encoding: str) -> d
     return {"pairs": len(known), "known": int(known.sum()), **scores}
 
 
-def _measures(table: Table, path: Path, pairs: list[tuple[str, str]]) -> tuple[np.ndarray, dict[str, Array]]:
+def _measures(
+    table: Table, path: Path, pairs: list[tuple[str, str]], options: argparse.Namespace
+) -> tuple[np.ndarray, dict[str, Array]]:
     """Which pairs have vectors, and each measure of those."""
-    index = table.rows()
-    rows = [(find(left, index), find(right, index)) for left, right in pairs]
+    find = finder(table.words, exact=options.case == "exact")
+    rows = [(find_untagged(left, find), find_untagged(right, find)) for left, right in pairs]
     known = np.array([None not in pair for pair in rows])
     if not known.any():
         raise InputError(path, f"none of its {len(pairs)} pairs has vectors for both words")
     first, second = (embedding_of(table, column) for column in np.array(list(itertools.compress(rows, known))).T)
     measures = {"cosine": jnp.sum(unit(first.mean) * unit(second.mean), axis=1)}
     if first.gaussian:
-        measures |= {name: measure(first, second) for name, measure in SIMILARITIES.items()}
+        measures |= {name: similarity_by(name, first, second) for name in SIMILARITIES}
     return known, measures

@@ -14,7 +14,6 @@ from jgalign.cli.console import ProgressLine
 from jgalign.cli.tables import check_words, read_sides
 from jgalign.evaluation.translation import padded_answers, translation_ranks
 from jgalign.io.lexicon import read_lexicon
-from jgalign.io.output import staged
 from jgalign.io.vectors import Table
 from jgalign.ops.neighbours import by_distance
 
@@ -24,8 +23,10 @@ MAX_HELD_OUT = 1000
 
 def run(options: argparse.Namespace) -> int:
     """Fit a map to all the pairs, and score one that was fitted without some of them."""
-    names = results.check_folder(options, options.dictionary)
-    with staged(options.out, names) as folder, ProgressLine(quiet=options.quiet) as progress:
+    with (
+        results.new_folder(options, options.dictionary) as (folder, names),
+        ProgressLine(quiet=options.quiet) as progress,
+    ):
         times = [time.monotonic()]
         lexicon = read_lexicon(options.dictionary, options.encoding) if options.dictionary else None
         tables = read_sides(options, progress)

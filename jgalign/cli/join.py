@@ -1,36 +1,32 @@
 """`jgalign join`."""
 
 import argparse
+import contextlib
 import json
-import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import jax
 
 import jgalign
-from jgalign.cli.console import DONE, NOT_ALIGNED, ProgressLine, conclude
-from jgalign.cli.results import judged
-from jgalign.cli.tables import check_words, embedding_of, mapped, write_mapped
+from jgalign.cli.console import DONE, NOT_ALIGNED, ProgressLine, conclude, warn
+from jgalign.cli.results import REPORT, claimed_folder, earlier_report, judged
+from jgalign.cli.tables import check_words, embedding_of, mapped, read_vectors, write_mapped
 from jgalign.io.errors import InputError
 from jgalign.io.mapping import write_mapping
 from jgalign.io.output import check_replaceable, staged
-from jgalign.io.vectors import files_of, read_table
+from jgalign.io.vectors import files_of
 from jgalign.ops.neighbours import MAX_DISTANCE_DIMENSION, by_distance
-
-REPORT = "report.json"
 
 
 def run(options: argparse.Namespace) -> int:
     """Write every space in the shared one or, if any stays outside, nothing."""
     paths = [options.first, *options.others]
-    names = [f"{number}{suffix}" for number in range(1, len(paths) + 1) for suffix in (".vec", ".npz", ".mapping.npz")]
-    inputs = [file for path in paths for file in files_of(path)]
-    check_replaceable([options.out / name for name in (*names, REPORT)], inputs, overwrite=options.overwrite)
     try:
-        with staged(options.out, (*names, REPORT)) as folder, ProgressLine(quiet=options.quiet) as progress:
-            tables = [read_table(path, options.max_words, options.encoding, progress=progress) for path in paths]
+        with _new_folder(options, paths) as folder, ProgressLine(quiet=options.quiet) as progress:
+            tables = [read_vectors(path, options, progress=progress) for path in paths]
             for path, table in zip(paths, tables, strict=True):
-                check_words(path, table, Path(names[0]))
+                check_words(path, table, Path("1.vec"))
                 if by_distance(table.vectors.shape[1]):
                     raise InputError(path, f"has {MAX_DISTANCE_DIMENSION} dimensions or fewer; use align, pair by pair")
             maps, attempts = jgalign.align_many(
@@ -50,10 +46,23 @@ def run(options: argparse.Namespace) -> int:
         if options.json:
             print(json.dumps(report))
         advice = "Nothing was written; leave them out, or put another space first."
-        print(f"jgalign: failed: these did not join the others: {', '.join(outside)}. {advice}", file=sys.stderr)
+        warn(f"failed: these did not join the others: {', '.join(outside)}. {advice}")
         return NOT_ALIGNED
     conclude(options, f"aligned: {len(paths)} spaces are in {options.out}, numbered in the order given.", report)
     return DONE
+
+
+@contextlib.contextmanager
+def _new_folder(options: argparse.Namespace, paths: list[Path]) -> Iterator[Path]:
+    """A scratch folder whose files replace all those of an earlier run, which may have had more spaces."""
+    with claimed_folder(options.out):
+        earlier = earlier_report(options.out / REPORT).get("files")
+        numbers = range(1, max(len(paths), len(earlier) if isinstance(earlier, list) else 0) + 1)
+        names = [*(f"{number}{suffix}" for number in numbers for suffix in (".vec", ".npz", ".mapping.npz")), REPORT]
+        inputs = [file for path in paths for file in files_of(path)]
+        check_replaceable([options.out / name for name in names], inputs, overwrite=options.overwrite)
+        with staged(options.out, names) as folder:
+            yield folder
 
 
 class _Outside(Exception):

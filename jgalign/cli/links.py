@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import dataclasses
+import os
 import sys
 from pathlib import Path
 
@@ -11,20 +12,23 @@ import numpy as np
 from jgalign.bitext.batches import Prepared, prepare
 from jgalign.bitext.config import FAST_ALIGN, Config
 from jgalign.bitext.decoding import link, posterior_matrix
-from jgalign.bitext.text import Bitext
+from jgalign.bitext.text import MAX_TOKENS, Bitext
 from jgalign.bitext.training import Trained, train
 from jgalign.bitext.vector_prior import with_vectors
-from jgalign.cli.console import DONE, ProgressLine, require_plots
+from jgalign.cli.arguments import OUTPUTS
+from jgalign.cli.console import DONE, ProgressLine, require_plots, warn
+from jgalign.cli.tables import read_vectors
 from jgalign.io.bitext import read_bitext
+from jgalign.io.columns import is_csv
 from jgalign.io.errors import InputError
+from jgalign.io.lexicon import write_lexicon
 from jgalign.io.link_model import read_link_model, write_link_model
 from jgalign.io.links import json_lines, link_lines
-from jgalign.io.output import staged_files
+from jgalign.io.output import is_standard_output, is_stream, new_files
+from jgalign.io.segmentation import check_segmented
 from jgalign.io.streams import create_text
-from jgalign.io.vectors import read_table
 
 PRESETS = {"default": Config(), "fast_align": FAST_ALIGN}
-OUTPUTS = ("out", "scores", "lexicon", "save", "draw")
 
 
 def run(options: argparse.Namespace) -> int:
@@ -36,25 +40,22 @@ def run(options: argparse.Namespace) -> int:
             raise InputError(f"--{name.replace('_', '-')}", "belongs to training, and cannot go with --load")
     inputs = [path for path in (options.bitext, options.target, options.load, *(options.vectors or ())) if path]
     wanted = {name: getattr(options, name) for name in OUTPUTS if getattr(options, name)}
-    if len({path.resolve() for path in wanted.values()}) < len(wanted):
-        raise InputError("links", "two outputs have the same name")
+    _check_apart(wanted)
     if options.draw:
         require_plots("--draw")
         if options.draw.suffix.lower() not in (".svg", ".png"):
             raise InputError(options.draw, "must end in .svg or .png")
     with contextlib.ExitStack() as stack:
         paths = {
-            name: stack.enter_context(staged_files([path], inputs, overwrite=options.overwrite))
+            name: stack.enter_context(new_files([path], inputs, overwrite=options.overwrite))
             for name, path in wanted.items()
         }
         with ProgressLine(quiet=options.quiet) as progress:
-            text = read_bitext(options.bitext, options.target, options.encoding)
-            if not len(text.source.lengths) or not (options.load or text.source.words):
-                raise InputError(options.bitext, "holds no pair with words on both sides")
+            text, long = _read(options)
             if options.draw and not text.source.lengths[options.line - 1 : options.line].any():
                 raise InputError(options.bitext, "has no pair here to draw", options.line)
             if options.load:
-                trained, prepared = read_link_model(options.load).adapt(text)
+                trained, prepared = _adapted(read_link_model(options.load), text, options.load)
                 trained = trained._replace(config=dataclasses.replace(trained.config, **given))
             else:
                 config = dataclasses.replace(PRESETS[options.preset or "default"], **given)
@@ -67,13 +68,54 @@ def run(options: argparse.Namespace) -> int:
         if options.out:
             with create_text(paths["out"]) as file:
                 file.writelines(written)
-    if len(empty := np.flatnonzero(text.source.lengths == 0)):
-        counted = f"{len(empty):,} of {len(links.counts):,} pairs have an empty side and get an empty line"
-        print(f"jgalign: {counted}; the first is line {empty[0] + 1}", file=sys.stderr)
+    _name_unaligned(text, long)
     # This comes last, so that a closed pipe loses none of the files.
     if not options.out:
         sys.stdout.writelines(written)
     return DONE
+
+
+def _check_apart(outputs: dict[str, Path]) -> None:
+    files = [path.resolve() for path in outputs.values() if not is_stream(path)]
+    if len(set(files)) < len(files):
+        raise InputError("links", "two outputs have the same name")
+    printed = [path for path in {"out": Path("-"), **outputs}.values() if is_standard_output(path)]
+    if sum(path != Path(os.devnull) for path in printed) > 1:
+        raise InputError("links", "two outputs would go to standard output, where the links go without --out")
+
+
+def _read(options: argparse.Namespace) -> tuple[Bitext, list[int]]:
+    """The text, and the lines that are too long, from 1."""
+    if options.columns and (options.target or options.columns[0] == options.columns[1]):
+        raise InputError("--columns", "names two different columns of one file")
+    long: list[int] = []
+    columns = options.columns and (options.columns[0] - 1, options.columns[1] - 1)
+    text = read_bitext(options.bitext, options.target, options.encoding, columns=columns, too_long=long.append)
+    if not len(text.source.lengths) or not (options.load or text.source.words):
+        limit = f", and at most {MAX_TOKENS:,} tokens on each; give a sentence a line" * bool(long)
+        raise InputError(options.bitext, f"holds no pair with words on both sides{limit}")
+    if not options.tokenised:
+        for path, side in zip((options.bitext, options.target or options.bitext), text, strict=True):
+            check_segmented(path, zip(side.words, side.counts().tolist(), strict=True))
+    return text, long
+
+
+def _adapted(trained: Trained, text: Bitext, path: Path) -> tuple[Trained, Prepared]:
+    try:
+        return trained.adapt(text)
+    except ValueError as error:
+        raise InputError(path, str(error)) from None
+
+
+def _name_unaligned(text: Bitext, long: list[int]) -> None:
+    kinds = {
+        "have an empty side and get an empty line": np.setdiff1d(np.flatnonzero(text.source.lengths == 0) + 1, long),
+        f"have over {MAX_TOKENS:,} tokens on a side and get an empty line": np.array(long),
+        "are copies, with the same words on both sides, and get the lowest scores": np.flatnonzero(text.copies()) + 1,
+    }
+    for kind, lines in kinds.items():
+        if len(lines):
+            warn(f"{len(lines):,} of {len(text.source.lengths):,} pairs {kind}; the first is line {lines[0]:.0f}")
 
 
 def _train(
@@ -90,7 +132,7 @@ def _train(
 
 
 def _vectors(path: Path, words: list[str], options: argparse.Namespace) -> np.ndarray:
-    table = read_table(path, options.max_words, options.encoding)
+    table = read_vectors(path, options)
     vectors = table.lookup(words)
     if not vectors.any():
         raise InputError(path, f"has a vector for none of its side's {len(words):,} words")
@@ -111,7 +153,6 @@ def _write_extras(paths: dict[str, Path], trained: Trained, scores: np.ndarray) 
         write_link_model(paths["save"], trained)
     if "scores" in paths:
         with create_text(paths["scores"]) as file:
-            np.savetxt(file, scores, "%.4f", "\t")
+            np.savetxt(file, scores, "%.4f", "," if is_csv(paths["scores"]) else "\t")
     if "lexicon" in paths:
-        with create_text(paths["lexicon"]) as file:
-            file.writelines(f"{left}\t{right}\t{score:.4f}\n" for left, right, score in trained.lexicon())
+        write_lexicon(paths["lexicon"], trained.lexicon())

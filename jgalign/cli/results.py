@@ -1,8 +1,9 @@
 """What `align` and `fit` share: their known pairs, their folder of results and their report."""
 
 import argparse
+import contextlib
 import json
-import sys
+from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,14 @@ import numpy as np
 
 import jgalign
 from jgalign.alignment.status import Rule, Status
-from jgalign.cli.console import DONE, NOT_ALIGNED, conclude
+from jgalign.cli.console import DONE, NOT_ALIGNED, conclude, warn
 from jgalign.cli.tables import mapped, write_mapped
 from jgalign.io.errors import InputError
-from jgalign.io.lexicon import known_pairs, unknown_words
+from jgalign.io.lexicon import known_pairs
+from jgalign.io.lookup import finder
 from jgalign.io.mapping import write_mapping
-from jgalign.io.output import check_replaceable
+from jgalign.io.output import check_replaceable, claimed, staged
+from jgalign.io.streams import STANDARD
 from jgalign.io.vectors import Table, files_of
 from jgalign.mapping import Mapping
 
@@ -28,26 +31,45 @@ UNCONFIRMED = "unconfirmed-"
 LEFTOVERS = tuple(UNCONFIRMED + name for name in ("mapping.npz", *REPORTS))
 
 
-def check_folder(options: argparse.Namespace, *lexicons: Path | None, initial: Path | None = None) -> list[str]:
-    """Refuse a folder whose files may not be replaced, and list the names that a good result replaces or removes."""
+@contextlib.contextmanager
+def claimed_folder(out: Path) -> Iterator[None]:
+    """Keep other runs out of a folder of results."""
+    if out == STANDARD:
+        raise InputError("--out", "names a folder, which standard output cannot be")
+    with claimed(out / REPORT):
+        yield
+
+
+@contextlib.contextmanager
+def new_folder(
+    options: argparse.Namespace, *lexicons: Path | None, initial: Path | None = None
+) -> Iterator[tuple[Path, list[str]]]:
+    """A scratch folder, and the names that a good result in it replaces or removes, if those may be replaced."""
     inputs = [*files_of(options.source), *files_of(options.target), *filter(None, lexicons)]
-    out, retry = options.out, options.overwrite or _refused(options.out / REPORT)
-    check_replaceable(
-        [out / name for name in RESULTS], [*inputs, *filter(None, [initial])], overwrite=options.overwrite
-    )
-    check_replaceable([out / name for name in REPORTS], inputs, overwrite=retry)
-    # A run may go on from the map that an earlier one left in this very folder.
-    check_replaceable([out / name for name in LEFTOVERS], inputs, overwrite=retry)
-    return [*LEFTOVERS, *RESULTS, *REPORTS]
+    out, names = options.out, [*LEFTOVERS, *RESULTS, *REPORTS]
+    with claimed_folder(out):
+        retry = options.overwrite or _refused(out / REPORT)
+        check_replaceable(
+            [out / name for name in RESULTS], [*inputs, *filter(None, [initial])], overwrite=options.overwrite
+        )
+        # A run may go on from the map that an earlier one left in this very folder.
+        check_replaceable([out / name for name in (*REPORTS, *LEFTOVERS)], inputs, overwrite=retry)
+        with staged(out, names) as folder:
+            yield folder, names
+
+
+def earlier_report(path: Path) -> dict[str, Any]:
+    """What an earlier run has reported in `path`, if anything."""
+    try:
+        return dict(json.loads(path.read_bytes())) if path.is_file() else {}
+    except (OSError, ValueError, TypeError):
+        return {}
 
 
 def _refused(report: Path) -> bool:
     """Whether `report` is ours and tells of no result, so that another try may replace it."""
-    try:
-        content = json.loads(report.read_bytes())
-        return content["verdict"] in ("uncertain", "failed") and "jgalign" in content["versions"]
-    except (OSError, ValueError, LookupError, TypeError):
-        return False
+    content = earlier_report(report)
+    return content.get("verdict") in ("uncertain", "failed") and "jgalign" in str(content.get("versions"))
 
 
 def known_rows(
@@ -56,18 +78,19 @@ def known_rows(
     """The rows of the known pairs, and counts for the report."""
     if lexicon is None and not identical:
         return None, None
-    sources, targets = source.rows(), target.rows()
     pairs, counts = [], {}
     if lexicon is not None:
-        pairs = known_pairs(options.dictionary, lexicon, sources, targets)
+        in_source, in_target = finder(source.words), finder(target.words)
+        pairs = known_pairs(options.dictionary, lexicon, in_source, in_target)
         counts = {
             "pairs": len(lexicon),
             "pairs_with_unknown_words": len(lexicon) - len(pairs),
-            "unknown_source_words": len(unknown_words([left for left, _ in lexicon], sources)),
-            "unknown_target_words": len(unknown_words([right for _, right in lexicon], targets)),
+            "unknown_source_words": len({left for left, _ in lexicon if in_source(left) is None}),
+            "unknown_target_words": len({right for _, right in lexicon if in_target(right) is None}),
         }
     if identical:
-        alike = [(row, targets[word]) for word, row in sources.items() if word in targets]
+        targets = target.rows()
+        alike = [(row, targets[word]) for row, word in enumerate(source.words) if word in targets]
         if not alike and not pairs:
             raise InputError(options.target, f"shares no word with {options.source}; give pairs with --dictionary")
         counts["identical"] = len(alike)
@@ -136,7 +159,7 @@ def close(options: argparse.Namespace, report: dict[str, Any], tables: tuple[Tab
         if options.json:
             print(json.dumps(report))
         where = f"No vectors were written; the map is in {options.out / LEFTOVERS[0]}, beside a report."
-        print(f"jgalign: {report['message']} {where}", file=sys.stderr)
+        warn(f"{report['message']} {where}")
         return NOT_ALIGNED
     spaced = any(" " in word for table in tables for word in table.words)
     note = " The .vec files have _ for a space inside a word; the .npz files have the words as they were." * spaced

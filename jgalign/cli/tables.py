@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,12 +12,20 @@ from jgalign.embedding import Embedding
 from jgalign.evaluation.retrieval import GAUSSIAN_CRITERIA
 from jgalign.io.errors import InputError
 from jgalign.io.lexicon import known_pairs
+from jgalign.io.lookup import finder
 from jgalign.io.mapping import read_mapping
 from jgalign.io.vectors import Table, check_writable, read_table, write_table
 from jgalign.mapping import Mapping, SpaceMap
 
 # Numbers mapped at a time, so that no temporary is as large as the table.
 CHUNK_NUMBERS = 6_000_000
+
+
+def read_vectors(path: Path, options: argparse.Namespace, **more: Any) -> Table:
+    """`read_table` with the options that every command has."""
+    return read_table(
+        path, **{"max_words": options.max_words, **more}, encoding=options.encoding, tensor=options.tensor
+    )
 
 
 def embedding_of(table: Table, rows: np.ndarray | slice = slice(None)) -> Embedding:
@@ -75,17 +84,16 @@ def check_criterion(criterion: str, source: Embedding, target: Embedding) -> Non
 
 def read_sides(options: argparse.Namespace, progress: ProgressLine) -> tuple[Table, Table]:
     """The source's table and the target's."""
-    source, target = (
-        read_table(path, options.max_words, options.encoding, progress=progress)
-        for path in (options.source, options.target)
-    )
+    source, target = (read_vectors(path, options, progress=progress) for path in (options.source, options.target))
     return source, target
 
 
-def gold_rows(path: Path, lexicon: list[tuple[str, str]], source: Table, target: Table) -> dict[int, list[int]]:
+def gold_rows(
+    path: Path, lexicon: list[tuple[str, str]], source: Table, target: Table, *, exact: bool = False
+) -> dict[int, list[int]]:
     """Each test word's row, with the rows of its translations."""
     gold: dict[int, list[int]] = {}
-    for row, answer in known_pairs(path, lexicon, source.rows(), target.rows()):
+    for row, answer in known_pairs(path, lexicon, *(finder(side.words, exact=exact) for side in (source, target))):
         gold.setdefault(row, []).append(answer)
     return gold
 

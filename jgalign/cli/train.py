@@ -12,17 +12,23 @@ import jax
 import numpy as np
 
 from jgalign.cli.console import DONE, ProgressLine, conclude
+from jgalign.cli.tables import read_vectors
 from jgalign.io.checkpoint import read_checkpoint, write_checkpoint
-from jgalign.io.corpus import Corpus, read_corpus
+from jgalign.io.corpus import MAX_WORD_BYTES, Corpus, read_corpus, text_files
 from jgalign.io.errors import InputError
-from jgalign.io.output import staged_files
-from jgalign.io.vectors import Table, files_of, read_table, write_table
+from jgalign.io.output import new_files
+from jgalign.io.vectors import Table, files_of, write_table
+from jgalign.options import MIN_COUNT
 from jgalign.training import batches, schedule, trainer
 from jgalign.training.config import Config
 
 # What each preset gives the settings that are left out.
 PRESETS: dict[str, dict[str, Any]] = {
-    "default": {"min_count": 5, "subsampling": schedule.SUBSAMPLING, "first_variance": trainer.INITIAL_VARIANCE},
+    "default": {
+        "min_count": MIN_COUNT,
+        "subsampling": schedule.SUBSAMPLING,
+        "first_variance": trainer.INITIAL_VARIANCE,
+    },
     "paper": {
         # Section 4.1 of the paper.
         **{"min_count": 101, "epochs": 3, "rate": 0.05, "variance_rate": 0.05, "covariance": "diagonal"},
@@ -42,49 +48,61 @@ def run(options: argparse.Namespace) -> int:
     config = Config(**{field.name: given[field.name] for field in dataclasses.fields(Config) if field.name in given})
     options.subsampling, options.first_variance = given["subsampling"], given["first_variance"]
     checkpoint = options.out.with_name(options.out.name + ".checkpoint")
-    inputs = [options.corpus, *(files_of(options.init) if options.init else ())]
+    # An earlier result may lie in a folder of the corpus.
+    own = {path.resolve() for path in (options.out, checkpoint)} - {path.resolve() for path in options.corpus}
+    if not (texts := [path for path in text_files(options.corpus) if path.resolve() not in own]):
+        raise InputError(options.corpus[0], "holds no files")
+    inputs = [*texts, *(files_of(options.init) if options.init else ())]
     with (
-        staged_files([options.out], inputs, overwrite=options.overwrite) as out,
+        new_files([options.out], inputs, overwrite=options.overwrite) as out,
         tempfile.TemporaryFile(dir=out.parent) as scratch,
         ProgressLine(quiet=options.quiet) as progress,
     ):
-        first = read_table(options.init, encoding=options.encoding) if options.init else None
+        first = read_vectors(options.init, options, max_words=None) if options.init else None
         if first:
             config = dataclasses.replace(config, dimension=first.vectors.shape[1])
             if options.dimension not in (None, config.dimension):
                 raise InputError(options.init, f"has dimension {config.dimension}; leave out --dimension")
         corpus = read_corpus(
-            options.corpus,
+            texts,
             scratch,
             given["min_count"],
             options.max_words,
             lambda tokens: progress("reading", detail=f" {tokens:,} tokens"),
             options.encoding,
+            tokenised=options.tokenised,
         )
         means = _first_means(options.init, first, corpus.words) if first else None
         epochs = given.get("epochs") or schedule.default_epochs(int(corpus.counts.sum()))
-        state = _train(corpus, means, config, epochs, checkpoint, options, progress)
+        state = _train(corpus, means, _fingerprint(first, corpus), config, epochs, checkpoint, options, progress)
         mean, variance, _ = jax.device_get(trainer.embedding(state, config))
         if not np.isfinite(mean).all():
             raise InputError("--rate", "is so high that training overflowed")
         write_table(out, Table(corpus.words, mean, variance))
     checkpoint.unlink(missing_ok=True)
     started = "" if means is None else f" ({np.count_nonzero(means.any(axis=1)):,} of them from --init)"
-    sentence = f"Trained {len(corpus.words):,} words{started} for {epochs} epochs. The result is in {options.out}."
-    conclude(options, sentence, {"words": len(corpus.words), "epochs": epochs})
+    left_out = corpus.tokens - int(corpus.counts.sum())
+    causes = f"seen under {given['min_count']} times, longer than {MAX_WORD_BYTES} bytes or past --max-words"
+    sentences = [
+        f"Trained {len(corpus.words):,} words{started} for {epochs} epochs.",
+        f"Left out {left_out:,} of {corpus.tokens:,} tokens ({left_out / corpus.tokens:.1%}), of words {causes}.",
+        f"The result is in {options.out}.",
+    ]
+    facts = {"words": len(corpus.words), "epochs": epochs, "tokens": corpus.tokens, "tokens_left_out": left_out}
+    conclude(options, " ".join(sentences), facts)
     return DONE
 
 
 def _train(
     corpus: Corpus,
     means: np.ndarray | None,
+    start: str | None,
     config: Config,
     epochs: int,
     checkpoint: Path,
     options: argparse.Namespace,
     progress: ProgressLine,
 ) -> trainer.State:
-    start = None if means is None else hashlib.sha256(means.tobytes()).hexdigest()
     name = repr((corpus.digest, start, dataclasses.astuple(config), epochs, options.subsampling, options.seed))
     key, counts = jax.random.key(options.seed), corpus.counts.astype(np.float32)
     done, state = 0, jax.jit(trainer.init)(key, counts, config, means, options.first_variance)
@@ -110,6 +128,11 @@ def _train(
             write_checkpoint(checkpoint, name, done + count, state)
             saved = time.monotonic()
     return state
+
+
+def _fingerprint(first: Table | None, corpus: Corpus) -> str | None:
+    """What a checkpoint knows --init by."""
+    return hashlib.sha256(first.lookup(corpus.words, exact=True).tobytes()).hexdigest() if first else None
 
 
 def _first_means(path: Path, table: Table, words: list[str]) -> np.ndarray:

@@ -3,15 +3,16 @@
 import math
 import tokenize
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
 from jgalign.io.errors import InputError
 from jgalign.io.limits import MAX_NUMBERS, check_bytes
-from jgalign.io.streams import BLOCK_BYTES, DAMAGE, unpacked
+from jgalign.io.output import staged_file
+from jgalign.io.streams import BLOCK_BYTES, DAMAGE, packed_afterwards, unpacked
 
 
 def read_npy(path: Path, file: IO[bytes], rows: int | None = None) -> tuple[np.ndarray, int]:
@@ -45,30 +46,38 @@ def read_npy(path: Path, file: IO[bytes], rows: int | None = None) -> tuple[np.n
 
 
 def read_arrays(
-    path: Path, required: Iterable[str], optional: Iterable[str] = (), rows: int | None = None
+    path: Path, required: Iterable[str], optional: Iterable[str] = (), rows: int | None = None, *, newest: int = 0
 ) -> dict[str, np.ndarray]:
-    """The named arrays of an archive, or the first `rows` of each."""
-    required, arrays = list(required), {}
+    """The named arrays of an archive, or the first `rows` of each.
+
+    With `newest`, it is a file that jgalign wrote, whose `format_version` must be at most that.
+    """
     with unpacked(path) as plain, open(plain, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
                 members = {name.removesuffix(".npy"): name for name in archive.namelist()}
-                for name in filter(members.__contains__, (*required, *optional)):
+
+                def read(name: str) -> np.ndarray:
+                    if name not in members:
+                        held = ", ".join(map(repr, members)) or "nothing"
+                        raise InputError(path, f"has no array named '{name}'; it holds {held}")
                     with archive.open(members[name]) as member:
-                        arrays[name] = read_npy(path, member, rows)[0]
+                        return read_npy(path, member, rows)[0]
+
+                if newest and (version := read("format_version").tolist()) not in range(1, newest + 1):
+                    cause = f"has format version {version}, and this jgalign reads up to {newest}; upgrade it"
+                    raise InputError(path, cause)
+                return {name: read(name) for name in (*required, *filter(members.__contains__, optional))}
         except (*DAMAGE, UnicodeError) as error:
             raise InputError(path, f"not a readable .npz archive ({error})") from None
-    for name in required:
-        if name not in arrays:
-            raise InputError(
-                path, f"has no array named '{name}'; it holds {', '.join(map(repr, members)) or 'nothing'}"
-            )
-    return arrays
 
 
-def read_version(path: Path, newest: int) -> int:
-    """The format version of a file that jgalign wrote, if this release can read it."""
-    version = read_arrays(path, ["format_version"])["format_version"].tolist()
-    if version not in range(1, newest + 1):
-        raise InputError(path, f"has format version {version}, and this jgalign reads up to {newest}; upgrade it")
-    return int(version)
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    """Write an archive, whole or not at all, and packed as its name says."""
+    with staged_file(path) as scratch, packed_afterwards(scratch) as plain, zipfile.ZipFile(plain, "w") as archive:
+        for name, value in arrays.items():
+            array, entry = np.asarray(value), zipfile.ZipInfo(f"{name}.npy")
+            # Strings are mostly padding, and numbers hardly shrink.
+            entry.compress_type = zipfile.ZIP_DEFLATED if array.dtype.kind == "U" else zipfile.ZIP_STORED
+            with archive.open(entry, "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)

@@ -7,8 +7,8 @@ import numpy as np
 
 from jgalign.io.errors import InputError
 from jgalign.io.limits import check_size
-from jgalign.io.streams import BLOCK_BYTES, create_bytes, open_bytes
-from jgalign.io.text import is_number
+from jgalign.io.streams import BLOCK_BYTES, NOT_TEXT, create_bytes, open_bytes
+from jgalign.io.text import check_not_binary, is_number
 from jgalign.io.vec import HEADER
 
 FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
@@ -22,6 +22,7 @@ def read_binary(path: Path, max_words: int | None, encoding: str) -> tuple[list[
         if first.startswith(FASTTEXT_MAGIC):
             advice = "use the .vec file published with it, or export its vectors with fastText or gensim"
             raise InputError(path, f"is a fastText model, not a table of vectors; {advice}")
+        check_not_binary(path, first)
         if not (header := HEADER.fullmatch(first.decode("latin-1").strip())):
             raise InputError(path, "has no word2vec header; if it is text, name it .vec", 1)
         count, dimension = map(int, header.groups())
@@ -41,9 +42,9 @@ def read_binary(path: Path, max_words: int | None, encoding: str) -> tuple[list[
             if space < 0 or space + size >= len(data):
                 raise InputError(path, f"the header promises {count} words, but the file holds {len(words)}")
             try:
-                words.append(data[start:space].lstrip(b"\n").decode(encoding))
+                words.append(data[start:space].lstrip(b"\n").decode(*encoding.split(":")))
             except UnicodeDecodeError:
-                raise InputError(path, f"word {len(words) + 1} is not {encoding} text; give its --encoding") from None
+                raise InputError(path, f"word {len(words) + 1} is not {encoding} text; {NOT_TEXT}") from None
             start = space + 1 + size
             numbers += data[space + 1 : start]
         if wanted == count and (data[start:] + file.read(BLOCK_BYTES)).strip():

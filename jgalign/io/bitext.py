@@ -1,50 +1,113 @@
-"""Parallel text: `left ||| right` on each line of one file, or the same lines of two."""
+"""Parallel text: `left ||| right` on each line of one file, two columns of a table, or the same lines of two files."""
 
 import itertools
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from jgalign.bitext.text import Bitext, TooLarge
+from jgalign.io.columns import csv_rows, trimmed, unquoted
 from jgalign.io.errors import InputError
+from jgalign.io.streams import content_suffix
 from jgalign.io.text import BLANKS, every_line
 
 SEPARATOR = "|||"
+# A sentence's id before a tab, as SimAlign has it, or in tags around it, as the shared tasks have.
+IDS = (
+    re.compile(r"(?P<id>[^ \t]*[0-9][^ \t]*)\t(?![ \t]*\|\|\|)(?P<text>.*)"),
+    re.compile(r"""[ \t]*<(?P<tag>s|seg) +(snum|id)=["']?(?P<id>[^"' >]+)[^>]*>(?P<text>.*)</(?P=tag)>[ \t]*"""),
+)
+# So many lines show a file's form.
+HEAD_LINES = 50
+
+Sentence = tuple[str | None, str]
 
 
-def read_bitext(path: Path | str, target: Path | str | None = None, encoding: str = "utf-8") -> Bitext:
-    """One pair for each line, blank ones too. `path` holds both sides, unless `target` is given."""
+def read_bitext(
+    path: Path | str,
+    target: Path | str | None = None,
+    encoding: str = "utf-8",
+    *,
+    columns: tuple[int, int] | None = None,
+    too_long: Callable[[int], None] | None = None,
+) -> Bitext:
+    """One pair for each line, blank ones too. `path` holds both sides, unless `target` is given.
+
+    `columns` are the places, from 0, of the two sides among more. `too_long` is as in `Bitext.from_pairs`.
+    """
     path = Path(path)
-    pairs = _joined(path, encoding) if target is None else _side_by_side(path, Path(target), encoding)
+    pairs = _joined(path, encoding, columns) if target is None else _side_by_side(path, Path(target), encoding)
     try:
-        return Bitext.from_pairs((left.replace("\t", " "), right.replace("\t", " ")) for left, right in pairs)
+        return Bitext.from_pairs(((a.replace("\t", " "), b.replace("\t", " ")) for a, b in pairs), too_long)
     except TooLarge as error:
         raise InputError(target if error.side and target else path, error.cause, error.number) from None
 
 
-def _joined(path: Path, encoding: str) -> Iterator[list[str]]:
-    separator = None
-    for number, line in enumerate(every_line(path, encoding), 1):
-        if not line.strip(BLANKS):
+def _peeked(lines: Iterator[str]) -> tuple[list[str], Iterator[str]]:
+    """The first lines that are not blank, and all lines."""
+    ahead, lines = itertools.tee(lines)
+    return list(itertools.islice((line for line in ahead if line.strip(BLANKS)), HEAD_LINES)), lines
+
+
+def sentences(path: Path, lines: Iterator[str]) -> Iterator[Sentence]:
+    """Each line's id and its text without that, if the file's lines begin with ids."""
+    head, lines = _peeked(lines)
+    form = next((form for form in IDS if 2 * sum(map(bool, map(form.fullmatch, head))) > len(head)), None)
+    for number, line in enumerate(lines, 1):
+        if form is None or not line.strip(BLANKS):
+            yield None, line
+        elif found := form.fullmatch(line) or form.fullmatch(line + "\t"):
+            yield found["id"], found["text"]
+        else:
+            raise InputError(path, "lacks the number or the tags that other lines have; give all or none", number)
+
+
+def _joined(path: Path, encoding: str, columns: tuple[int, int] | None) -> Iterator[list[str]]:
+    head, lines = _peeked(every_line(path, encoding))
+    rows: Iterator[tuple[int, list[str]]]
+    if any(SEPARATOR in line for line in head[:1]) or 2 * sum(SEPARATOR in line for line in head) > len(head):
+        mark, rows = SEPARATOR, enumerate((_at_bars(text) for _, text in sentences(path, lines)), 1)
+    elif content_suffix(path) == ".csv" and not all("\t" in line for line in head):
+        mark = max(",;", key=lambda mark: sum(re.sub('"[^"]*"', "", line).count(mark) == 1 for line in head))
+        rows = iter(csv_rows(path, enumerate(lines, 1), mark))
+    else:
+        mark = "\t" if any("\t" in line for line in head) else SEPARATOR
+        rows = enumerate((unquoted(line.split("\t")) for line in lines), 1)
+    for number, cells in rows:
+        filled = len(trimmed(cells)) if len(cells) != 2 else 2
+        if not filled:
             yield ["", ""]
-            continue
-        # A file whose first pair has no bars may be a table of two columns.
-        separator = separator or ("\t" if SEPARATOR not in line and line.count("\t") == 1 else SEPARATOR)
-        sides = line.split(separator)
-        if len(sides) > 2 and separator == SEPARATOR:
-            sides = f" {line} ".replace("\t", " ").split(f" {SEPARATOR} ")
-            # Bars may be part of a token, but two that stand alone leave the sides in doubt.
-            sides *= 1 + any(SEPARATOR in side.split(" ") for side in sides)
-        if len(sides) != 2:
-            found = "more than one" if separator in line else "no"
-            raise InputError(path, f"has {found} {separator!r} between the source and the target", number)
-        yield sides
+        elif len(cells) <= max(columns or (1,)):
+            lack = f"only {len(cells)} columns" if columns else f"no {mark!r} between the source and the target"
+            raise InputError(path, f"has {lack}", number)
+        elif filled > 2 and not columns:
+            cause = f"has more than one {mark!r}, so {filled} columns; name the source's and the target's"
+            raise InputError(path, f"{cause}, as in --columns 1 2", number)
+        else:
+            yield [cells[place].replace("\n", " ") for place in columns or (0, 1)]
+
+
+def _at_bars(line: str) -> list[str]:
+    sides = line.split(SEPARATOR)
+    # Bars may be part of a token, and then only those that stand alone count.
+    alone = re.split(r"(?<![^ \t])\|\|\|(?![^ \t])", line) if len(sides) > 2 else sides
+    return alone if len(alone) > 1 else sides
 
 
 def _side_by_side(source: Path, target: Path, encoding: str) -> Iterator[list[str]]:
-    lines = itertools.zip_longest(every_line(source, encoding), every_line(target, encoding))
-    for number, (left, right) in enumerate(lines, 1):
-        if left is not None and right is not None:
-            yield [left, right]
-        elif (left or right or "").strip(BLANKS):
-            longer, shorter = (source, target) if right is None else (target, source)
-            raise InputError(longer, f"has no partner, since {shorter} ends before it", number)
+    sides = itertools.zip_longest(*(sentences(path, every_line(path, encoding)) for path in (source, target)))
+    for number, (left, right) in enumerate(sides, 1):
+        if left is None or right is None:
+            if (left or right)[1].strip(BLANKS):
+                longer, shorter = (source, target) if right is None else (target, source)
+                raise InputError(longer, f"has no partner, since {shorter} ends before it", number)
+        elif left[0] and right[0] and _digits(left[0]) != _digits(right[0]):
+            cause = f"is sentence {right[0]}, but {source} has {left[0]} there; put both in the same order"
+            raise InputError(target, cause, number)
+        else:
+            yield [left[1], right[1]]
+
+
+def _digits(name: str) -> list[str]:
+    """What the ids of a sentence and its translation share, which may also name their languages."""
+    return [part.lstrip("0") for part in re.findall("[0-9]+", name)]

@@ -1,35 +1,56 @@
 """A run's state, any pytree of arrays, on disk, so that it can resume."""
 
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from jgalign.io.archive import read_arrays, read_version
+from jgalign.io.archive import read_arrays, write_arrays
 from jgalign.io.errors import InputError
-from jgalign.io.output import staged
 
 FORMAT_VERSION = 1
 
 State = TypeVar("State")
 
 
-def write_checkpoint(path: Path, run: str, chunks: int, state: State) -> None:
+def write_checkpoint(path: Path | str, run: str, chunks: int, state: State) -> None:
     """Save the state after `chunks` chunks, or epochs, of the run that the text `run` identifies."""
-    arrays = {f"state_{index}": np.asarray(leaf) for index, leaf in enumerate(jax.tree.leaves(state))}
-    with staged(path.parent, [path.name]) as folder, open(folder / path.name, "wb") as file:
-        np.savez(file, allow_pickle=False, format_version=FORMAT_VERSION, run=run, chunks=chunks, **arrays)
+    arrays = {f"state_{index}": _plain(leaf) for index, leaf in enumerate(jax.tree.leaves(state))}
+    write_arrays(Path(path), {"format_version": FORMAT_VERSION, "run": run, "chunks": chunks, **arrays})
 
 
-def read_checkpoint(path: Path, run: str, like: State) -> tuple[int, State]:
-    """The chunks done and the state after them, which has the shapes of `like`."""
-    read_version(path, FORMAT_VERSION)
-    head = read_arrays(path, ("run", "chunks"))
-    if head["run"] != run:
+def read_checkpoint(path: Path | str, run: str, like: State) -> tuple[int, State]:
+    """The chunks done and the state after them, which has the shapes and the kinds of key of `like`."""
+    path, (leaves, structure) = Path(path), jax.tree.flatten(like)
+    names = [f"state_{index}" for index in range(len(leaves) + 1)]
+    arrays = read_arrays(path, ("run", "chunks"), names, newest=FORMAT_VERSION)
+    if arrays.pop("run") != run:
         raise InputError(path, "is from a run on other text or with other settings; repeat those, or delete it")
-    leaves, structure = jax.tree.flatten(like)
-    arrays = list(read_arrays(path, [f"state_{index}" for index in range(len(leaves))]).values())
-    if [array.shape for array in arrays] != [leaf.shape for leaf in leaves]:
-        raise InputError(path, "is damaged; delete it")
-    return int(head["chunks"]), jax.tree.unflatten(structure, [jax.numpy.array(array) for array in arrays])
+    chunks = int(arrays.pop("chunks"))
+    try:
+        restored = [_restored(array, leaf) for array, leaf in zip(arrays.values(), leaves, strict=True)]
+    except (ValueError, TypeError):
+        raise InputError(path, "is damaged, or holds a state of another shape; delete it") from None
+    return chunks, jax.tree.unflatten(structure, restored)
+
+
+def _is_key(leaf: Any) -> bool:
+    return hasattr(leaf, "dtype") and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _plain(leaf: Any) -> np.ndarray:
+    array = np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+    # NumPy's format has no name for bfloat16 and its kin, and keeps them as bytes.
+    return array.view(f"V{array.itemsize}") if array.dtype.isbuiltin == 2 else array
+
+
+def _restored(array: np.ndarray, like: Any) -> jax.Array:
+    if _is_key(like):
+        leaf = jax.random.wrap_key_data(jnp.array(array), impl=jax.random.key_impl(jnp.zeros((), like.dtype)))
+    else:
+        leaf = jnp.array(array.view(jnp.result_type(like)) if array.dtype.kind == "V" else array)
+    if leaf.shape != np.shape(like):
+        raise ValueError
+    return leaf

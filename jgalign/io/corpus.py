@@ -4,15 +4,16 @@ import codecs
 import collections
 import hashlib
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from jgalign.io.errors import InputError
-from jgalign.io.streams import open_bytes
-from jgalign.io.text import NOT_UTF8
+from jgalign.io.segmentation import check_segmented
+from jgalign.io.streams import STANDARD, open_bytes
+from jgalign.io.text import check_not_binary, not_utf8
 from jgalign.training.batches import END_OF_LINE, UNKNOWN
 
 READ_BYTES = 1 << 20
@@ -29,6 +30,7 @@ class Corpus(NamedTuple):
         words: The vocabulary, most frequent first.
         counts: How often each occurs.
         length: The number of tokens and line ends.
+        tokens: The number of tokens, in the vocabulary or not.
         digest: A hash of the text as training sees it.
         numbers: An open file with an int32 for each token.
         rows: The vocabulary's row for each of those numbers.
@@ -37,6 +39,7 @@ class Corpus(NamedTuple):
     words: list[str]
     counts: np.ndarray
     length: int
+    tokens: int
     digest: str
     numbers: BinaryIO
     rows: np.ndarray
@@ -47,19 +50,38 @@ class Corpus(NamedTuple):
         return self.rows[np.frombuffer(self.numbers.read(4 * count), np.int32)]
 
 
+def text_files(paths: Sequence[Path]) -> list[Path]:
+    """`paths`, with each folder's files in its place, in the order of their names and without the hidden ones."""
+    files = []
+    for path in paths:
+        if path == STANDARD or not path.is_dir():
+            files.append(path)
+            continue
+        inside = [each for each in sorted(path.rglob("*")) if each.is_file()]
+        files += [each for each in inside if not any(part.startswith(".") for part in each.relative_to(path).parts)]
+    return files
+
+
 def read_corpus(
-    path: Path,
+    path: Path | Sequence[Path],
     numbers: BinaryIO,
     min_count: int,
     max_words: int,
     progress: Callable[[int], None] = lambda _: None,
     encoding: str = "utf-8",
+    *,
+    tokenised: bool = False,
 ) -> Corpus:
-    """Number the tokens of `path` into the scratch file `numbers`. Memory grows with the distinct tokens alone."""
+    """Number the tokens of a file, or of several, into the scratch file `numbers`.
+
+    Memory grows with the distinct tokens alone. Unless it is said to be `tokenised`, text without spaces is refused.
+    """
+    paths = [path] if isinstance(path, Path) else path
+    path = paths[0]
     index: dict[bytes, int] = collections.defaultdict(itertools.count(1).__next__, {LINE_MARK: 0})
     counts, length, digest = np.zeros(1, np.int64), 0, hashlib.sha256()
     last = np.zeros(1, np.int32)
-    for block in _blocks(path, encoding):
+    for block in (block for each in paths for block in _blocks(each, encoding)):
         tokens = block.replace(b"\n", b" " + LINE_MARK + b" ").split()
         found = np.fromiter(map(index.__getitem__, tokens), np.int32, len(tokens))
         # Blank lines are dropped, so that they change nothing.
@@ -74,6 +96,8 @@ def read_corpus(
         progress(length)
     tokens = list(index)
     counts[0] = 0
+    if not tokenised:
+        check_segmented(path, zip(map(bytes.decode, tokens[1:]), counts[1:].tolist(), strict=False))
     frequent = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= min_count)]
     kept = [number for number in frequent.tolist() if len(tokens[number]) <= MAX_WORD_BYTES][:max_words]
     if len(kept) < 2:
@@ -83,7 +107,8 @@ def read_corpus(
     rows = np.full(len(tokens), UNKNOWN, np.int32)
     rows[0], rows[kept] = END_OF_LINE, np.arange(len(kept))
     digest.update(b" ".join(tokens[number] for number in kept))
-    return Corpus([tokens[number].decode() for number in kept], counts[kept], length, digest.hexdigest(), numbers, rows)
+    words = [tokens[number].decode() for number in kept]
+    return Corpus(words, counts[kept], length, int(counts.sum()), digest.hexdigest(), numbers, rows)
 
 
 def _blocks(path: Path, encoding: str) -> Iterator[bytes]:
@@ -91,6 +116,7 @@ def _blocks(path: Path, encoding: str) -> Iterator[bytes]:
     line, rest = 1, b""
     with open_bytes(path, encoding) as file:
         data = file.read(READ_BYTES).removeprefix(codecs.BOM_UTF8)
+        check_not_binary(path, data)
         while data:
             following = file.read(READ_BYTES)
             data = rest + data + (b"" if following else b"\n")
@@ -102,6 +128,6 @@ def _blocks(path: Path, encoding: str) -> Iterator[bytes]:
                 block.decode()
             except UnicodeDecodeError as error:
                 line += block.count(b"\n", 0, error.start)
-                raise InputError(path, NOT_UTF8, line) from None
+                raise InputError(path, not_utf8(plain=block[: error.start].isascii()), line) from None
             line += block.count(b"\n")
             yield block.replace(b"\r", b"\n")

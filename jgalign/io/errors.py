@@ -7,4 +7,5 @@ class InputError(ValueError):
     """Bad input, described in one line that names the file, the line if there is one, and the cause."""
 
     def __init__(self, path: Path | str, cause: str, line: int | None = None) -> None:
-        super().__init__(f"{path}: {cause}" if line is None else f"{path}, line {line}: {cause}")
+        name = "standard input" if str(path) == "-" else path
+        super().__init__(f"{name}: {cause}" if line is None else f"{name}, line {line}: {cause}")

@@ -1,11 +1,13 @@
 """Dictionaries and test lexicons: a source word and a target word on each line."""
 
-import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from jgalign.io.columns import TITLE_LINES, is_csv, read_rows, row_writer
 from jgalign.io.errors import InputError
-from jgalign.io.text import is_number, numbered_rows
+from jgalign.io.lookup import Finder
+from jgalign.io.streams import create_text
+from jgalign.io.text import is_number
 
 Pair = tuple[str, str]
 HEADINGS = [
@@ -15,76 +17,66 @@ HEADINGS = [
     ("word", "translation"),
     ("source word", "target word"),
 ]
-# Two of these on the first line are a heading too.
+# The names of two languages do not translate each other, as their codes may.
 LANGUAGES = set(
-    "ar arabic de german en english es spanish fi finnish fr french hi hindi it italian ja japanese ko korean "
-    "nl dutch pl polish pt portuguese ru russian sv swedish tr turkish uk ukrainian zh chinese".split()
+    "arabic chinese dutch english finnish french german hindi italian japanese korean polish portuguese russian "
+    "spanish swedish turkish ukrainian".split()
 )
-# A title or a comment may take this many lines above a heading.
-TITLE_LINES = 4
 
 
 def read_lexicon(path: Path | str, encoding: str = "utf-8") -> list[Pair]:
     """The distinct pairs of a file whose columns are set apart by spaces, tabs, commas or semicolons.
 
-    A heading may pick the two out of more columns. Without one, only a third column of numbers is
-    passed over, such as the scores that `jgalign translate` writes.
+    A heading may pick the two out of more columns, but only above the first pair. Without one, only a third column
+    of numbers is passed over, such as the scores that `jgalign translate` writes.
     """
     path = Path(path)
-    rows = list(numbered_rows(path, encoding))
+    rows = read_rows(path, encoding, 2).rows
     left, right, width = 0, 1, 2
-    for place, (_, fields) in enumerate(rows[: TITLE_LINES + 1]):
-        if columns := _heading(fields, first=all(len(above) != 2 for _, above in rows[:place])):
-            (left, right), width, rows = columns, len(fields), rows[place + 1 :]
+    for place, (_, cells) in enumerate(rows[: TITLE_LINES + 1]):
+        if columns := _heading(cells):
+            (left, right), width, rows = columns, len(cells), rows[place + 1 :]
+            break
+        if _is_pair(cells, left, right, width):
             break
     pairs = []
-    for number, fields in rows:
-        extra = fields[width:]
-        if (
-            len(fields) <= max(left, right)
-            or not (fields[left] and fields[right])
-            or extra[1:]
-            or not all(map(is_number, extra))
-        ):
-            advice = "; put a tab between columns that hold phrases, and name the two 'source' and 'target'" * bool(
-                extra
-            )
-            raise InputError(path, f"expected two words, but found {' '.join(fields)[:60]!r}{advice}", number)
-        pairs.append((fields[left], fields[right]))
+    for number, cells in rows:
+        if _is_pair(cells, left, right, width):
+            pairs.append((cells[left], cells[right]))
+        elif not cells[0].startswith("#"):
+            advice = "put a tab between columns that hold phrases, and name the two 'source' and 'target'"
+            advice = advice if len(cells) > width else "mend or delete the line"
+            raise InputError(path, f"expected two words, but found {' '.join(cells)[:60]!r}; {advice}", number)
     if not pairs:
         raise InputError(path, "holds no pairs of words")
     return list(dict.fromkeys(pairs))
 
 
-def _heading(fields: list[str], *, first: bool) -> tuple[int, int] | None:
-    names = [field.lower().replace("_", " ") for field in fields]
+def write_lexicon(path: Path, entries: Iterable[tuple[str, str, float]]) -> None:
+    """Write words, translations and scores, with tabs or, for a name in `.csv`, for a spreadsheet."""
+    with create_text(path) as file:
+        write = row_writer(file, spreadsheet=is_csv(path))
+        if is_csv(path):
+            write(HEADINGS[0], "score")
+        for word, translation, score in entries:
+            write((word, translation), f"{score:.4f}")
+
+
+def _is_pair(cells: list[str], left: int, right: int, width: int) -> bool:
+    words, extra = cells[left : left + 1] + cells[right : right + 1], cells[width:]
+    return sum(bool(word) and "\n" not in word for word in words) == 2 and len(extra) < 2 and all(map(is_number, extra))
+
+
+def _heading(cells: list[str]) -> tuple[int, int] | None:
+    names = [cell.lower().replace("_", " ") for cell in cells]
     for source, target in HEADINGS:
         if source in names and target in names:
             return names.index(source), names.index(target)
-    return (0, 1) if first and len(names) == len(LANGUAGES.intersection(names)) == 2 else None
+    return (0, 1) if len(names) == len(LANGUAGES.intersection(names)) == 2 else None
 
 
-def finder(rows: Mapping[str, int]) -> Callable[[str], int | None]:
-    """A word's row: as it is written or else, whatever its letter case and accents' composition, the first like it."""
-
-    def folded(word: str) -> str:
-        return unicodedata.normalize("NFC", word).lower()
-
-    alike: dict[str, int] = {}
-
-    def find(word: str) -> int | None:
-        if word not in rows and not alike:
-            alike.update((folded(each), row) for each, row in reversed(list(rows.items())))
-        return rows.get(word, rows.get(folded(word), alike.get(folded(word))))
-
-    return find
-
-
-def known_pairs(
-    path: Path, pairs: Sequence[Pair], source: Mapping[str, int], target: Mapping[str, int]
-) -> list[tuple[int, int]]:
+def known_pairs(path: Path, pairs: Sequence[Pair], in_source: Finder, in_target: Finder) -> list[tuple[int, int]]:
     """The rows of the pairs whose words both have vectors. A lexicon that plainly misses them is refused."""
-    in_source, in_target = finder(source), finder(target)
 
     def rows(pairs: Sequence[Pair]) -> list[tuple[int, int]]:
         each = ((in_source(left), in_target(right)) for left, right in pairs)
@@ -99,9 +91,3 @@ def known_pairs(
     if not found:
         raise InputError(path, f"none of its {len(pairs)} pairs has vectors on both sides")
     return found
-
-
-def unknown_words(words: Sequence[str], rows: Mapping[str, int]) -> set[str]:
-    """Those that have no row."""
-    find = finder(rows)
-    return {word for word in words if find(word) is None}

@@ -11,7 +11,7 @@ from jgalign.bitext import model
 from jgalign.bitext.batches import build_table, pair_keys
 from jgalign.bitext.config import Config
 from jgalign.bitext.training import Trained
-from jgalign.io.archive import read_arrays, read_version
+from jgalign.io.archive import read_arrays, write_arrays
 from jgalign.io.errors import InputError
 
 FORMAT_VERSION = 1
@@ -44,15 +44,13 @@ def write_link_model(path: Path | str, trained: Trained) -> None:
             f"{name}_counts": side.counts,
             f"{name}_null_counts": null,
         }
-    with open(path, "wb") as file:
-        np.savez(file, allow_pickle=False, format_version=FORMAT_VERSION, **arrays)
+    write_arrays(Path(path), {"format_version": FORMAT_VERSION, **arrays})
 
 
 def read_link_model(path: Path | str) -> Trained:
     """Load what `write_link_model` saved."""
     path = Path(path)
-    read_version(path, FORMAT_VERSION)
-    arrays = read_arrays(path, ARRAYS)
+    arrays = read_arrays(path, ARRAYS, newest=FORMAT_VERSION)
     try:
         description = json.loads(arrays.pop("description").tobytes())
         (source, target), config = description["words"], Config(**description["config"])

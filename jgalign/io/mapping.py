@@ -5,7 +5,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from jgalign.io.archive import read_arrays, read_version
+from jgalign.io.archive import read_arrays, write_arrays
 from jgalign.io.errors import InputError
 from jgalign.mapping import Mapping, SpaceMap
 
@@ -17,16 +17,15 @@ PARTS = ("centre", "matrix", "on_sphere", "length", "fidelity")
 def write_mapping(path: Path | str, mapping: Mapping) -> None:
     """Save one run's mapping."""
     arrays = {f"{side}_{part}": np.asarray(getattr(getattr(mapping, side), part)) for side in SIDES for part in PARTS}
-    with open(path, "wb") as file:
-        np.savez(file, allow_pickle=False, format_version=FORMAT_VERSION, **arrays)
+    write_arrays(Path(path), {"format_version": FORMAT_VERSION, **arrays})
 
 
 def read_mapping(path: Path | str) -> Mapping:
     """Load what `write_mapping` saved."""
     path = Path(path)
     # Version 1 lacks the last two, for which 1 stands for not known.
-    parts = PARTS if read_version(path, FORMAT_VERSION) > 1 else PARTS[:3]
-    arrays = read_arrays(path, [f"{side}_{part}" for side in SIDES for part in parts])
+    required, optional = ([f"{side}_{part}" for side in SIDES for part in parts] for parts in (PARTS[:3], PARTS[3:]))
+    arrays = read_arrays(path, required, optional, newest=FORMAT_VERSION)
     maps = []
     for side in SIDES:
         centre, matrix, on_sphere, length, fidelity = (

@@ -1,40 +1,55 @@
-"""A file's bytes, through the compression that its name gives."""
+"""A file's bytes, through the compression that its name gives. The name `-` is standard input.
 
-import bz2
+An `encoding` may name an error handler as Python's own settings do, as in `utf-8:replace`.
+"""
+
 import codecs
 import contextlib
-import gzip
 import io
 import lzma
 import shutil
+import sys
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
+
+from xopen import xopen
 
 from jgalign.io.errors import InputError
 from jgalign.io.limits import check_bytes
 
-OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-PACKED = (*OPENERS, ".zip")
-# What the standard library raises on damaged, encrypted or unknown compression.
+STANDARD = Path("-")
+COMPRESSIONS = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
+PACKED = (*COMPRESSIONS, ".zip")
+# What the standard library raises on a damaged or encrypted archive.
 DAMAGE = OSError, EOFError, RuntimeError, lzma.LZMAError, zlib.error, zipfile.BadZipFile
 BLOCK_BYTES = 1 << 20
+BROKEN = "pass --unicode-errors replace to read past broken characters, as where word2vec has cut a long word"
+NOT_TEXT = f"give its --encoding or, if it is binary, the suffix of its format; or {BROKEN}"
 
 
-class _AsUtf8(io.RawIOBase):
-    """Text in another encoding, as the bytes of UTF-8."""
+class _Checked(io.RawIOBase):
+    """Bytes or, as UTF-8, text, whose faults are those of the file `path`."""
 
-    def __init__(self, file: IO[bytes], encoding: str) -> None:
-        self.text = io.TextIOWrapper(file, encoding, newline="")
+    def __init__(self, path: Path, file: IO[Any]) -> None:
+        self.path, self.file, self.name = path, file, getattr(file, "name", "")
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self.text.read(len(buffer) // 4).encode()
+        try:
+            text = isinstance(self.file, io.TextIOWrapper)
+            data = self.file.read(len(buffer) // 4).encode() if text else self.file.read(len(buffer))
+        except UnicodeError as error:
+            raise InputError(self.path, f"not text in the given encoding ({error}); {NOT_TEXT}") from None
+        except MemoryError:
+            raise
+        except Exception as error:  # Every decompressor has errors of its own.
+            raise InputError(self.path, f"cannot be read to its end ({error})") from None
         buffer[: len(data)] = data
         return len(data)
 
@@ -55,31 +70,38 @@ def content_suffix(path: Path) -> str:
 @contextlib.contextmanager
 def open_bytes(path: Path, encoding: str = "utf-8") -> Iterator[IO[bytes]]:
     """A file's bytes, unpacked, and turned from `encoding` into UTF-8."""
-    with open(path, "rb") as raw, contextlib.ExitStack() as stack:
-        try:
-            file: IO[bytes] = raw
-            suffix = path.suffix.lower()
-            if suffix in PACKED:
-                file = stack.enter_context(_only_member(path, raw) if suffix == ".zip" else OPENERS[suffix](raw))
-            yield file if codecs.lookup(encoding).name == "utf-8" else io.BufferedReader(_AsUtf8(file, encoding))
-        except UnicodeError as error:
-            raise InputError(path, f"not {encoding} text ({error})") from None
-        except DAMAGE as error:
-            raise InputError(path, f"cannot be read to its end ({error})") from None
+    name, _, errors = encoding.partition(":")
+    with contextlib.ExitStack() as stack:
+        raw = sys.stdin.buffer if path == STANDARD else stack.enter_context(open(path, "rb"))
+        file: IO[Any] = _only_member(path, raw) if path.suffix.lower() == ".zip" else _packing(path, raw, "rb")
+        if file is not raw:
+            stack.enter_context(file)
+        if errors or codecs.lookup(name).name != "utf-8":
+            file = io.TextIOWrapper(file, name, errors or None, newline="")
+        yield io.BufferedReader(_Checked(path, file), BLOCK_BYTES)
+
+
+def _packing(path: Path, raw: IO[bytes], mode: Any) -> IO[bytes]:
+    packing: Any = COMPRESSIONS.get(path.suffix.lower())
+    file: IO[bytes] = xopen(raw, mode, threads=0, format=packing)
+    return file
 
 
 @contextlib.contextmanager
 def create_bytes(path: Path) -> Iterator[IO[bytes]]:
     """A new file, packed as its name says."""
-    if path.suffix.lower() == ".zip":
-        with (
-            zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive,
-            archive.open(path.stem, "w", force_zip64=True) as member,
-        ):
-            yield member
-    else:
-        with OPENERS.get(path.suffix.lower(), open)(path, "wb") as file:
-            yield file
+    with open(path, "wb") as raw:
+        if path.suffix.lower() == ".zip":
+            with (
+                zipfile.ZipFile(raw, "w", zipfile.ZIP_DEFLATED) as archive,
+                archive.open(path.stem, "w", force_zip64=True) as member,
+            ):
+                yield member
+        elif path.suffix.lower() in COMPRESSIONS:
+            with _packing(path, raw, "wb") as file:
+                yield file
+        else:
+            yield raw
 
 
 @contextlib.contextmanager
@@ -91,8 +113,8 @@ def create_text(path: Path) -> Iterator[IO[str]]:
 
 @contextlib.contextmanager
 def unpacked(path: Path) -> Iterator[Path]:
-    """The file itself or, for readers that must seek, a scratch copy without its compression."""
-    if path.suffix.lower() not in PACKED:
+    """The file itself or, for readers that must seek, a scratch copy of a pipe or without its compression."""
+    if path != STANDARD and path.is_file() and path.suffix.lower() not in PACKED:
         yield path
         return
     with tempfile.TemporaryDirectory() as folder:
@@ -116,15 +138,18 @@ def packed_afterwards(path: Path) -> Iterator[Path]:
 
 
 def _only_member(path: Path, raw: IO[bytes]) -> IO[bytes]:
-    archive = zipfile.ZipFile(raw)
-    # macOS adds hidden files of its own.
-    members = [
-        each
-        for each in archive.infolist()
-        if not (each.filename.endswith("/") or Path(each.filename).name.startswith("."))
-    ]
-    if len(members) != 1:
-        names = ", ".join(repr(member.filename) for member in members[:5])
-        raise InputError(path, f"holds {len(members)} files ({names}); unpack the one that you mean")
-    check_bytes(path, members[0].file_size)
-    return archive.open(members[0])
+    try:
+        archive = zipfile.ZipFile(raw)
+        # macOS adds hidden files of its own.
+        members = [
+            each
+            for each in archive.infolist()
+            if not (each.filename.endswith("/") or Path(each.filename).name.startswith("."))
+        ]
+        if len(members) != 1:
+            names = ", ".join(repr(member.filename) for member in members[:5])
+            raise InputError(path, f"holds {len(members)} files ({names}); unpack the one that you mean")
+        check_bytes(path, members[0].file_size)
+        return archive.open(members[0])
+    except (*DAMAGE, UnicodeError) as error:
+        raise InputError(path, f"not a readable zip file ({error})") from None

@@ -9,9 +9,10 @@ import numpy as np
 import safetensors.numpy
 
 from jgalign.io.archive import read_npy
+from jgalign.io.columns import read_word_list
 from jgalign.io.errors import InputError
 from jgalign.io.limits import check_size
-from jgalign.io.streams import create_bytes, create_text, open_bytes, packed_afterwards, plain_name, unpacked
+from jgalign.io.streams import create_text, open_bytes, packed_afterwards, plain_name, unpacked
 from jgalign.io.text import every_line
 
 
@@ -30,9 +31,10 @@ def read_words(path: Path, count: int, encoding: str, listed: Path | None) -> li
     if listed is None and not word_list(path).exists():
         return list(map(str, range(count)))
     listed = listed or word_list(path)
-    words = [line.strip(" \t") for line in every_line(listed, encoding)]
-    if len(words) != count:
+    words, headed = read_word_list(listed, list(every_line(listed, encoding)))
+    if len(words) not in (count, count + headed):
         words = list(filter(None, words))
+    words = words[1:] if headed and len(words) == count + 1 else words
     if len(words) != count:
         raise InputError(listed, f"has {len(words)} words, but {path} has {count} rows")
     return words
@@ -49,33 +51,31 @@ def read_matrix(path: Path, rows: int | None) -> tuple[dict[str, np.ndarray], in
 
 def write_matrix(path: Path, words: Sequence[str], vectors: np.ndarray) -> None:
     """Write a `.npy` file, and its word list."""
-    with create_bytes(path) as file:
+    with packed_afterwards(path) as plain, open(plain, "wb") as file:
         np.lib.format.write_array(file, np.ascontiguousarray(vectors), allow_pickle=False)
     with create_text(word_list(path)) as text:
         text.writelines(f"{word}\n" for word in words)
 
 
 def read_safetensors(
-    path: Path, names: Sequence[str], rows: int | None
+    path: Path, names: Sequence[str], rows: int | None, chosen: Sequence[str] = ()
 ) -> tuple[dict[str, np.ndarray], int, list[str] | None]:
     """The first `rows` of the named tensors, how many rows there are, and the words if the file has them.
 
-    In a file without the first name, its only matrix takes that name.
+    The first of the `chosen` matrices that the file has, or else its only one, may stand for the first name.
     """
     with unpacked(path) as plain, open(plain, "rb"):
         try:
             with safetensors.safe_open(plain, "numpy") as file:
                 shapes = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
                 matrices = [name for name, shape in shapes.items() if len(shape) == 2 and all(shape)]
-                if names[0] not in matrices and len(matrices) != 1:
-                    raise InputError(
-                        path, f"has {len(matrices)} matrices, and none named '{names[0]}'; save the one you mean"
-                    )
-                keys = (
-                    {name: name for name in names if name in shapes}
-                    if names[0] in matrices
-                    else {names[0]: matrices[0]}
-                )
+                only = matrices if len(matrices) == 1 and not chosen else []
+                if not (found := [name for name in (*chosen, names[0], *only) if name in matrices]):
+                    largest = sorted(matrices, key=lambda name: -shapes[name][0])[:5]
+                    listed = ", ".join(f"{name} {tuple(shapes[name])}" for name in largest) or "none"
+                    cause = f"has {len(matrices)} matrices; name one with --tensor (those with the most rows: {listed})"
+                    raise InputError(path, cause)
+                keys = {name: name for name in names if name in shapes and found[0] == names[0]} | {names[0]: found[0]}
                 count, dimension = shapes[keys[names[0]]]
                 check_size(path, min(count, rows or count), dimension)
                 arrays = {name: file.get_slice(key)[: min(rows or count, count)] for name, key in keys.items()}
@@ -97,7 +97,11 @@ def write_safetensors(path: Path, words: Sequence[str], arrays: dict[str, np.nda
     """Write the arrays, with the words as JSON in the metadata."""
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     with packed_afterwards(path) as plain:
+        # The library makes its files private, whatever the umask.
+        plain.touch()
+        mode = plain.stat().st_mode
         try:
             safetensors.numpy.save_file(arrays, plain, {"words": json.dumps(list(words), ensure_ascii=False)})
+            plain.chmod(mode)
         except safetensors.SafetensorError as error:
             raise InputError(path.name, f"cannot be written ({error})") from None

@@ -1,6 +1,5 @@
-"""Lines and fields of text files."""
+"""Lines and numbers of text files."""
 
-import csv
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,18 +7,17 @@ from typing import IO
 
 from jgalign.io.errors import InputError
 from jgalign.io.limits import MAX_LINE_BYTES
-from jgalign.io.streams import BLOCK_BYTES, open_bytes
+from jgalign.io.streams import BLOCK_BYTES, BROKEN, NOT_TEXT, open_bytes
 
 # Other white space, such as the no-break space, occurs inside tokens.
 BLANKS = " \t"
 GAP = re.compile(f"[{BLANKS}]+")
-# A comma or a semicolon sets columns apart only if this share of the lines has one, since words hold them too.
-MARKED_SHARE = 0.8
-NOT_UTF8 = "not UTF-8 text; give its --encoding or, if it is packed or binary, the suffix of its format"
+# A comma that cannot be there to set thousands apart.
+DECIMAL_COMMA = re.compile(r"(?<![0-9,])(0|[0-9]{4,}),[0-9]|[0-9],([0-9]{1,2}|[0-9]{4,})(?![0-9])")
 
 
 def numbered_lines(path: Path, encoding: str = "utf-8") -> Iterator[tuple[int, str]]:
-    """The lines of a file that are not blank, stripped, with their numbers from 1."""
+    """The lines of a file that are not blank, with their numbers from 1."""
     with open_bytes(path, encoding) as file:
         yield from decoded_lines(path, file)
 
@@ -27,7 +25,7 @@ def numbered_lines(path: Path, encoding: str = "utf-8") -> Iterator[tuple[int, s
 def decoded_lines(path: Path, file: IO[bytes]) -> Iterator[tuple[int, str]]:
     """`numbered_lines` of an open file, which messages call `path`."""
     for number, line in enumerate(_lines(path, file, stray_returns=False), 1):
-        if line := line.strip(BLANKS):
+        if line.strip(BLANKS):
             yield number, line
 
 
@@ -42,57 +40,56 @@ def every_line(path: Path, encoding: str = "utf-8") -> Iterator[str]:
 
 
 def _lines(path: Path, file: IO[bytes], *, stray_returns: bool) -> Iterator[str]:
-    rest, number = b"", 0
+    rest, number, plain = b"", 0, True
     while (block := file.read(BLOCK_BYTES)) or rest:
-        if not number and b"\r" in block and b"\n" not in block:
-            stray_returns = False
+        if not number:
+            check_not_binary(path, rest + block)
+            stray_returns &= b"\r" not in block or b"\n" in block
         data = rest + block
         lines = re.findall(b"[^\n]*\n|[^\n]+", data) if stray_returns else data.splitlines(keepends=True)
         rest = lines.pop() if block else b""
         for raw in lines:
             number += 1
             try:
-                line = raw.decode("utf-8-sig" if number == 1 else "utf-8")
+                line = raw.decode()
             except UnicodeDecodeError:
-                raise InputError(path, NOT_UTF8, number) from None
-            yield line.rstrip("\r\n").replace("\r", " ")
+                raise InputError(path, not_utf8(plain=plain), number) from None
+            plain &= len(line) == len(raw)
+            # Where files have been joined, a later line may have a byte-order mark too.
+            yield line.removeprefix("\ufeff").rstrip("\r\n").replace("\r", " ")
         if len(rest) > MAX_LINE_BYTES:
             raise InputError(path, f"is longer than the limit of {MAX_LINE_BYTES:,} bytes", number + 1)
 
 
-def numbered_rows(path: Path, encoding: str = "utf-8") -> Iterator[tuple[int, list[str]]]:
-    """The fields of each line of a small table, whose columns are set apart by tabs, semicolons, commas or spaces."""
-    lines = list(numbered_lines(path, encoding))
-    marks = (mark for mark in ";," if sum(mark in line for _, line in lines) > MARKED_SHARE * len(lines))
-    separator = next(marks, None)
-    # In a file of commas, a tab is part of a cell.
-    tabbed = separator is None or sum("\t" in line for _, line in lines) > MARKED_SHARE * len(lines)
-    for number, line in lines:
-        if "\t" in line and (tabbed or str(separator) not in line):
-            fields = [_unquoted(field) for field in line.split("\t")]
-        elif separator and separator in line:
-            try:
-                fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            except csv.Error as error:
-                raise InputError(path, str(error), number) from None
-        else:
-            fields = GAP.split(line)
-        fields = [field.strip(BLANKS) for field in fields]
-        while fields and not fields[-1]:
-            fields.pop()
-        if fields:
-            yield number, fields
+def not_utf8(*, plain: bool) -> str:
+    """Why a line cannot be read. Unless all before it was `plain` ASCII, another encoding would garble that."""
+    return f"not UTF-8 text; {NOT_TEXT if plain else BROKEN}"
 
 
-def _unquoted(field: str) -> str:
-    """Spreadsheets quote the cells of a tabbed file too."""
-    return field[1:-1].replace('""', '"') if re.fullmatch('"([^"]|"")+"', field) else field
+def check_not_binary(path: Path, head: bytes) -> None:
+    """Refuse, by its first bytes, a file that is often given in place of text."""
+    if re.match(b"\x80[\x02-\x05]", head):
+        advice = "in gensim, load it and call save_word2vec_format on its KeyedVectors"
+        raise InputError(path, f"is a pickle, which could run any code and is never opened; {advice}")
+    if head.startswith(b"PK\x03\x04"):
+        raise InputError(path, "is a workbook, a PyTorch pickle or another zip file; save it as text, or name it .zip")
+    if re.match(b"\xff\xfe|\xfe\xff|([^\0]\0){2}|(\0[^\0]){2}", head):
+        raise InputError(path, "is not UTF-8 text, and looks like UTF-16; pass --encoding utf-16")
 
 
 def is_number(text: str) -> bool:
-    """Whether a field reads as a number."""
+    """Whether a field reads as a number, with a point or a comma."""
     try:
-        float(text)
+        float(text.replace(",", "."))
     except ValueError:
         return False
     return True
+
+
+def has_decimal_commas(numbers: str) -> bool:
+    """Whether the commas in some numbers, with spaces between them, can only be decimal marks.
+
+    >>> [has_decimal_commas(text) for text in ("7,5 1,250", "1,250 987", "7,5 2.5")]
+    [True, False, False]
+    """
+    return "," in numbers and "." not in numbers and bool(DECIMAL_COMMA.search(numbers))

@@ -1,35 +1,42 @@
 """Embedding files, in the format that the file's name gives."""
 
+import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jgalign.io import tensors, word2gauss
-from jgalign.io.archive import read_arrays
+from jgalign.io.archive import read_arrays, write_arrays
 from jgalign.io.binary import read_binary, write_binary
 from jgalign.io.errors import InputError
 from jgalign.io.limits import check_size
-from jgalign.io.streams import content_suffix, packed_afterwards, plain_name
+from jgalign.io.lookup import finder
+from jgalign.io.output import staged_file
+from jgalign.io.streams import NOT_TEXT, content_suffix, plain_name
 from jgalign.io.text import numbered_lines
-from jgalign.io.vec import Progress, parse_vec, write_vec
+from jgalign.io.vec import Progress, parse_vec, write_columns, write_vec
 
 ARRAYS = ("vectors", "variances", "factors")
-MAX_WORD_ARRAY_BYTES = 2**33
+# An array of strings gives every word the room of the longest. Past both of these, words are kept as JSON.
+MAX_PADDED_WORD, MAX_PADDED_CHARACTERS = 256, 2**22
 # The words that a format cannot hold. Other programs end a word of .vec and .bin at its first space.
-NO_TOKEN = re.compile(r"\A\Z|[ \t\n\r\ud800-\udfff]")
-NO_LINE = re.compile(r"\A\Z|\A[ \ufeff]| \Z|[\t\n\r\ud800-\udfff]")
+NO_TOKEN = re.compile(r"\A\ufeff|[ \t\n\r\ud800-\udfff]")
+NO_LINE = re.compile(r"\A[ \ufeff]| \Z|[\t\n\r\ud800-\udfff]")
 UNWRITABLE = {
     ".tsv": NO_LINE,
+    ".csv": NO_LINE,
     ".npy": NO_LINE,
     ".npz": re.compile(r"\x00\Z"),
     ".safetensors": re.compile(r"[\ud800-\udfff]"),
 }
+WRITERS = {".npy": tensors.write_matrix, ".bin": write_binary, ".tsv": write_columns, ".csv": write_columns}
 
 
 class Table(NamedTuple):
-    """Distinct words with the float32 arrays of an `Embedding`.
+    """Words with the float32 arrays of an `Embedding`.
 
     `duplicates` counts the rows of the file that were left out because their word had come before.
     """
@@ -53,6 +60,16 @@ class Table(NamedTuple):
         """Each word's row."""
         return {word: row for row, word in enumerate(self.words)}
 
+    def distinct(self) -> "Table":
+        """The table with only the first row of a repeated word."""
+        first = dict[str, int]()
+        for row, word in enumerate(self.words):
+            first.setdefault(word, row)
+        if duplicates := len(self.words) - len(first):
+            kept = Table(list(first), *self.arrays(np.array(list(first.values()))))
+            return kept._replace(duplicates=self.duplicates + duplicates)
+        return self
+
     def with_underscores(self, origin: Path) -> "Table":
         """The table with _ for every space in a word, as word2vec writes phrases. Messages name `origin`."""
         words, known = [word.replace(" ", "_") for word in self.words], dict[str, str]()
@@ -61,10 +78,9 @@ class Table(NamedTuple):
                 raise InputError(origin, f"{known[new]!r} and {old!r} would both be written {new!r}; rename one")
         return self._replace(words=words)
 
-    def lookup(self, words: list[str]) -> np.ndarray:
-        """Each word's vector, or zeros where it has none."""
-        known = self.rows()
-        rows = np.array([known.get(word, -1) for word in words])
+    def lookup(self, words: list[str], *, exact: bool = False) -> np.ndarray:
+        """Each word's vector, or zeros where it has none; see `finder`."""
+        rows = np.array([-1 if row is None else row for row in map(finder(self.words, exact=exact), words)])
         return np.where(rows[:, None] >= 0, self.vectors[rows], np.float32(0))
 
 
@@ -74,14 +90,23 @@ def read_table(
     encoding: str = "utf-8",
     *,
     words: Path | None = None,
+    tensor: Sequence[str] | str = (),
+    repeats: bool = False,
     progress: Progress = lambda *_: None,
 ) -> Table:
-    """Read a file in the format of its name; any other name is text. Of a repeated word, the first row counts.
+    """Read a file in the format of its name; any other name is text.
 
-    `max_words` reads only the first rows. `words` is the word list of a `.npy` or safetensors file.
+    Args:
+        path: The file.
+        max_words: Read only the first rows.
+        encoding: That of its text, perhaps with an error handler, as in "utf-8:replace".
+        words: The word list of a file that holds only numbers.
+        tensor: The name of the matrix in a safetensors file, or some names to try in turn.
+        repeats: Keep every row of a repeated word, and not just the first.
+        progress: Called with a stage's name, the rows read and the rows there are.
     """
     path = Path(path)
-    tokens, arrays = _read(path, max_words, encoding, words, progress)
+    tokens, arrays = _read(path, max_words, encoding, words, [tensor] if isinstance(tensor, str) else tensor, progress)
     if not tokens:
         raise InputError(path, "holds no vectors")
     vectors, factors = _numbers(path, "vectors", arrays["vectors"], tokens), None
@@ -91,12 +116,8 @@ def read_table(
         factors = _numbers(path, "factors", arrays["factors"], tokens, axes=3)
         if factors.shape[1] != vectors.shape[1]:
             raise InputError(path, f"'factors' has shape {factors.shape}, but 'vectors' has {vectors.shape}")
-    table, first = Table(tokens, vectors, variances, factors), dict[str, int]()
-    for row, word in enumerate(tokens):
-        first.setdefault(word, row)
-    if duplicates := len(tokens) - len(first):
-        return Table(list(first), *table.arrays(np.array(list(first.values()))))._replace(duplicates=duplicates)
-    return table
+    table = Table(tokens, vectors, variances, factors)
+    return table if repeats else table.distinct()
 
 
 def write_table(path: Path | str, table: Table) -> None:
@@ -106,16 +127,20 @@ def write_table(path: Path | str, table: Table) -> None:
     suffix = plain_name(path).suffix.lower()
     arrays = {name: np.asarray(part) for name, part in zip(ARRAYS, table.arrays(), strict=True) if part is not None}
     if suffix == ".npz":
-        with packed_afterwards(path) as plain, open(plain, "wb") as file:
-            np.savez(file, allow_pickle=False, words=np.array(table.words), **arrays)
-    elif suffix == ".safetensors":
-        tensors.write_safetensors(path, table.words, arrays)
-    elif suffix == ".npy":
-        tensors.write_matrix(path, table.words, table.vectors)
-    elif suffix == ".bin":
-        write_binary(path, table.words, table.vectors)
-    else:
-        write_vec(path, table.words, table.vectors, tabs=suffix == ".tsv")
+        write_arrays(path, _word_array(table.words) | arrays)
+        return
+    with staged_file(path, files_of(path, writing=True)[:-1]) as scratch:
+        if suffix == ".safetensors":
+            tensors.write_safetensors(scratch, table.words, arrays)
+        else:
+            WRITERS.get(suffix, write_vec)(scratch, table.words, table.vectors)
+
+
+def _word_array(words: list[str]) -> dict[str, np.ndarray]:
+    longest = max(map(len, words), default=0)
+    if longest > MAX_PADDED_WORD and longest * len(words) > MAX_PADDED_CHARACTERS:
+        return {"words_json": np.array(json.dumps(words).encode())}
+    return {"words": np.array(words)}
 
 
 def files_of(path: Path, *, writing: bool = False) -> list[Path]:
@@ -131,8 +156,6 @@ def check_writable(origin: Path, table: Table, out: Path, *, whole: bool = False
         raise InputError(out, "word2gauss archives are only read; write .npz")
     if whole and table.gaussian and suffix not in (".npz", ".safetensors"):
         raise InputError(out, f"cannot hold the variances of {origin}; write .npz, or convert with --means-only")
-    if suffix == ".npz" and 4 * len(table.words) * max(map(len, table.words), default=0) > MAX_WORD_ARRAY_BYTES:
-        raise InputError(origin, "has a word too long for .npz, which gives every word that room; write .safetensors")
     fault = UNWRITABLE.get(suffix, NO_TOKEN)
     for row, word in enumerate(table.words, 1):
         if fault.search(word):
@@ -141,38 +164,47 @@ def check_writable(origin: Path, table: Table, out: Path, *, whole: bool = False
 
 
 def _read(
-    path: Path, rows: int | None, encoding: str, listed: Path | None, progress: Progress
+    path: Path, rows: int | None, encoding: str, listed: Path | None, chosen: Sequence[str], progress: Progress
 ) -> tuple[list[str], dict[str, np.ndarray]]:
     suffix = content_suffix(path)
     if suffix in (".npy", ".safetensors"):
         arrays, count, words = (
             (*tensors.read_matrix(path, rows), None)
             if suffix == ".npy"
-            else tensors.read_safetensors(path, ARRAYS, rows)
+            else tensors.read_safetensors(path, ARRAYS, rows, chosen)
         )
         return (tensors.read_words(path, count, encoding, listed) if listed or not words else words)[:rows], arrays
-    if listed:
-        raise InputError(path, "has words of its own; a word list goes with .npy and .safetensors")
+    archive = path.name.lower().endswith(word2gauss.SUFFIXES)
+    if listed and (archive or suffix in (".npz", ".bin", ".ftz")):
+        raise InputError(path, "has words of its own; a word list goes with a file that holds only numbers")
     if suffix == ".npz":
-        arrays = read_arrays(path, ("words", ARRAYS[0]), ARRAYS[1:], rows)
-        return _strings(path, arrays["words"], encoding), arrays
-    if path.name.lower().endswith(word2gauss.SUFFIXES):
+        arrays = read_arrays(path, ARRAYS[:1], ("words", "words_json", *ARRAYS[1:]), rows)
+        return _strings(path, arrays, encoding)[:rows], arrays
+    if archive:
         words, means, variances = word2gauss.read_word2gauss(path, rows)
         return words, {"vectors": means, "variances": variances}
     if suffix in (".bin", ".ftz"):
         words, vectors = read_binary(path, rows, encoding)
-    else:
-        words, vectors = parse_vec(path, numbered_lines(path, encoding), rows, progress)
-    return words, {"vectors": vectors}
+        return words, {"vectors": vectors}
+    lines, commas = numbered_lines(path, encoding), suffix == ".csv"
+    words, vectors = parse_vec(path, lines, None if listed else rows, progress, commas=commas, wordless=bool(listed))
+    words = tensors.read_words(path, len(words), encoding, listed) if listed else words
+    return words[:rows], {"vectors": vectors[:rows]}
 
 
-def _strings(path: Path, words: np.ndarray, encoding: str) -> list[str]:
+def _strings(path: Path, arrays: dict[str, np.ndarray], encoding: str) -> list[str]:
+    if "words" not in arrays:
+        try:
+            return list(map(str, json.loads(arrays["words_json"].item())))
+        except (KeyError, ValueError, TypeError):
+            raise InputError(path, "has no array named 'words'; add one, or save the matrix as .npy") from None
+    words = arrays["words"]
     if words.ndim != 1 or words.dtype.kind not in "USiu":
         raise InputError(path, f"'words' must be a list of strings, not {_describe(words)}")
     try:
-        return [word.decode(encoding) if isinstance(word, bytes) else str(word) for word in words.tolist()]
+        return [word.decode(*encoding.split(":")) if isinstance(word, bytes) else str(word) for word in words.tolist()]
     except UnicodeDecodeError:
-        raise InputError(path, f"'words' is not {encoding} text; give its --encoding") from None
+        raise InputError(path, f"'words' is not {encoding} text; {NOT_TEXT}") from None
 
 
 def _variances(path: Path, array: np.ndarray, words: list[str], dimension: int) -> np.ndarray:

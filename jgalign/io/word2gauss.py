@@ -30,7 +30,7 @@ def read_word2gauss(path: Path, max_words: int | None = None) -> tuple[list[str]
 
             words, means = parse_vec(path / "word_mu", decoded_lines(path / "word_mu", member("word_mu")), max_words)
             lines = itertools.islice(decoded_lines(path / "sigma", member("sigma")), len(words))
-            _, variances = parse_vec(path / "sigma", ((number, f"_ {line}") for number, line in lines))
+            _, variances = parse_vec(path / "sigma", ((number, f"_ {line.strip()}") for number, line in lines))
     except (tarfile.TarError, EOFError, zlib.error) as error:
         raise InputError(path, f"not a readable tar archive ({str(error).splitlines()[0]})") from None
     return words, means, variances

@@ -1,11 +1,11 @@
 """One self-contained HTML page on an alignment."""
 
 import base64
-import html
-from collections.abc import Iterable
+from importlib import resources
 from typing import Any
 
 import jax
+import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -47,14 +47,6 @@ RULES = {
     "weak": f"contrast is at least {verdict.MIN_CONTRAST}, but no rule that accepts a map holds",
     "chance": f"contrast is under {verdict.MIN_CONTRAST}, or significance under {verdict.MIN_SIGNIFICANCE / 2:g}",
 }
-POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-STYLE = """
-body { font: 16px/1.45 system-ui, sans-serif; max-width: 56rem; margin: 2rem auto; padding: 0 1rem; color: #222 }
-img { width: 100% } table { border-collapse: collapse; width: 100% } body, td { overflow-wrap: anywhere }
-td, th { text-align: left; padding: .2rem .6rem; border-bottom: 1px solid #ddd; min-width: 4.5em }
-.verdict { padding: .7rem 1rem; border-left: .4rem solid #c00; background: #fdeeee }
-.aligned { border-color: #080; background: #eef8ee }
-"""
 
 
 def page(
@@ -77,75 +69,43 @@ def page(
     before = [head.take(np.array(part)) for head, part in zip(heads, drawn, strict=True)]  # type: ignore[arg-type]
     after = [side.apply(part, exact=True) for side, part in zip(mapping, before, strict=True)]
     names = [[table.words[row] for row in part] for table, part in zip(tables, drawn, strict=True)]
-    sides = " to ".join(
-        f"{side['file']} ({side['words']:,} × {side['dimension']})" for side in (report["source"], report["target"])
-    )
     samples = [
         (row + 1, plots.printable(tables[0].words[row]), *(plots.printable(tables[1].words[column]) for column in best))
         for row, best in zip(rows, found, strict=True)
     ]
-    parts = [
-        '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
-        f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">',
-        f"<title>jgalign: {report['verdict']}</title><style>{STYLE}</style><h1>Alignment report</h1>",
-        f'<p>{html.escape(sides)}</p><p class="verdict {report["verdict"]}">{html.escape(report["message"])}</p>',
-        "<h2>The two clouds</h2>",
-        _image(plots.clouds(before, after, names), "Both clouds before and after the mapping"),
-        "<p>Ellipses show the Gaussians' shapes and relative sizes, not to scale.</p>"
-        * any(head.gaussian for head in heads),
-        f"<h2>Evidence</h2><p>The rule that decided is <b>{report['rule']}</b>: {RULES[report['rule']]}.</p>",
-        _table(
-            ("Measure", "Value", "Meaning"), ((name, report["evidence"][name], text) for name, text in EVIDENCE.items())
-        ),
-        *(_convergence(state) if state else ()),
-        *(_accuracy(source, target, gold) if gold else ()),
-        "<h2>Sample translations</h2>",
-        "<p>The map was not confirmed, so these may be wrong.</p>" * (report["verdict"] != "aligned"),
-        _table(("Row", "Word", "Best", "Second", "Third"), samples),
-    ]
-    return "\n".join(parts) + "\n</html>\n"
-
-
-def _convergence(state: search.State) -> list[str]:
-    contrasts, best = np.asarray(state.contrasts)[: int(state.starts)], float(state.status.contrast)
-    curves = plots.convergence(
-        np.asarray(state.distances)[: len(contrasts)], contrasts, int(np.argmax(contrasts == best))
+    template = resources.files("jgalign.report").joinpath("page.html").read_text("utf-8")
+    content: str = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
+        report=report,
+        clouds=_image(plots.clouds(before, after, names)),
+        rule=RULES[report["rule"]],
+        evidence=[(name, report["evidence"][name], text) for name, text in EVIDENCE.items()],
+        convergence=state and _convergence(state),
+        accuracy=gold and _accuracy(source, target, gold),
+        samples=samples,
     )
-    return [
-        "<h2>Convergence of each start</h2>",
-        _image(curves, "The distance to nearest neighbours over each start's rounds"),
-        "<p>Lower is better. The first round is measured in the start's own, fewer components.</p>",
-    ]
+    return content + "\n"
 
 
-def _accuracy(source: jax.Array, target: jax.Array, gold: dict[int, list[int]]) -> list[str]:
+def _convergence(state: search.State) -> str:
+    contrasts, best = np.asarray(state.contrasts)[: int(state.starts)], float(state.status.contrast)
+    distances = np.asarray(state.distances)[: len(contrasts)]
+    return _image(plots.convergence(distances, contrasts, int(np.argmax(contrasts == best))))
+
+
+def _accuracy(source: jax.Array, target: jax.Array, gold: dict[int, list[int]]) -> dict[str, Any]:
     within = {
         row: [answer for answer in answers if answer < len(target)]
         for row, answers in gold.items()
         if row < len(source)
     }
     within = {row: answers for row, answers in within.items() if answers}
-    parts = [
-        "<h2>Accuracy by frequency</h2>",
-        f"<p>{len(within):,} of {len(gold):,} test words have a pair within the first {HEAD_WORDS:,} rows.",
-    ]
+    facts: dict[str, Any] = {"within": len(within), "words": len(gold), "rows": HEAD_WORDS}
     if within:
         rows = np.array(list(within))
         right = np.asarray(translation_ranks(source, target, rows, padded_answers(within.values()), None)) == 1
-        parts += [
-            f"Their P@1 among those rows is {right.mean():.1%}.</p>",
-            _image(plots.accuracy_by_rank(rows, right), "P@1 by row"),
-        ]
-    return parts
+        facts |= {"right": right.mean(), "curve": _image(plots.accuracy_by_rank(rows, right))}
+    return facts
 
 
-def _image(figure: Figure, description: str) -> str:
-    data = base64.b64encode(plots.rendered(figure, "svg")).decode()
-    return f'<img alt="{html.escape(description)}" src="data:image/svg+xml;base64,{data}">'
-
-
-def _table(heading: Iterable[str], rows: Iterable[Iterable[Any]]) -> str:
-    def line(tag: str, cells: Iterable[Any]) -> str:
-        return "<tr>" + "".join(f"<{tag}><bdi>{html.escape(str(cell))}</bdi></{tag}>" for cell in cells) + "</tr>"
-
-    return "\n".join(["<table>", line("th", heading), *(line("td", row) for row in rows), "</table>"])
+def _image(figure: Figure) -> str:
+    return base64.b64encode(plots.rendered(figure, "svg")).decode()

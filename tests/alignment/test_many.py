@@ -50,3 +50,7 @@ def test_join_writes_every_space_with_a_mapping_that_apply_takes(run, tmp_path, 
     before = (tmp_path / "out/2.vec").read_bytes()
     status, _, errors = run("join", "a.vec", "other.vec", "--out", "out", "--overwrite")
     assert (status, "other.vec" in errors, (tmp_path / "out/2.vec").read_bytes()) == (3, True, before)
+
+    (tmp_path / "out/2019.vec").write_text("mine")
+    assert run("join", "a.vec", "b.vec", "--out", "out", "--overwrite")[0] == 0
+    assert {path.name for path in tmp_path.glob("out/*.vec")} == {"1.vec", "2.vec", "2019.vec"}

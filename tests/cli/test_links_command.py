@@ -1,5 +1,4 @@
 import gzip
-import json
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +21,18 @@ def files(tmp_path, monkeypatch):
 
 def write(name, *lines):
     Path(name).write_bytes("".join(lines).encode())
+
+
+def test_quotes_that_are_tokens_stay_and_ids_must_agree():
+    write("1", '" a "\t" b "\nc\t"il dit "" b """\n')
+    assert [side.sentence(line) for line, side in enumerate(read_bitext("1"))] == [
+        ['"', "a", '"'],
+        ["il", "dit", '"', "b", '"'],
+    ]
+    write("1", "0\ta\n1\tb\n")
+    write("2", "0\tx\n2\ty\n")
+    with pytest.raises(ValueError, match="line 2: is sentence 2"):
+        read_bitext("1", "2")
 
 
 def test_empty_sides_shift_nothing(run):
@@ -56,6 +67,10 @@ def test_scores_tell_a_wrong_translation_and_unknown_words_do_no_harm(run):
         ["\ufeffa  b\u00a0c ||| x\r\nd\t|||\ty z"],
         ["a b\u00a0c|||x\rd|||y z\r"],
         ["a b\u00a0c\tx\nd\ty z\n"],
+        ['"a b\u00a0c"\tx\t\nd\t"y z"\t\n'],
+        ["7\ta b\u00a0c ||| x\n8\td ||| y z\n"],
+        ["0\ta b\u00a0c\n1\td\n", "0\tx\n1\ty z\n"],
+        ["<s snum=01> a b\u00a0c </s>\n<s snum=02> d </s>\n", '<seg id="1">x</seg>\n<seg id="2">y z</seg>\n'],
         ["a\rb\u00a0c\nd\n", "\ufeffx \r\ny z\r\n\r\n"],
     ],
 )
@@ -73,7 +88,12 @@ def test_files_as_saved_read_like_the_clean_one(contents):
         ("a ||| b\nc d\n", "bad", "bad, line 2: has no '|||'"),
         ("a ||| ||| b\n", "bad", "bad, line 1: has more than one"),
         ("a\nb\n", "bad text", "text, line 3: has no partner"),
-        ("a\n" + "b " * 2049, "text bad", "bad, line 2: a sentence has 2,049 tokens"),
+        ("a ||| " + "b " * 2049, "bad", "at most 2,048 tokens"),
+        ("a\tb\t0-0\n", "bad", "3 columns; name the source's and the target's, as in --columns 1 2"),
+        ("1\ta ||| b\n2\ta ||| b\na ||| b\n", "bad", "line 3: lacks the number"),
+        ("我们走吧。 ||| let us go .\n", "bad", "not cut into words"),
+        ("", "text --scores -", "standard output"),
+        ("", "- -", "only once"),
         ("", "bad", "holds no pair"),
         ("", "text --out bad", "already exists"),
         ("", "text --out a --save a", "same name"),
@@ -89,9 +109,25 @@ def test_bad_input_is_named_and_nothing_is_written(run, tmp_path, content, argum
     assert {path.name for path in tmp_path.iterdir()} == {"text", "bad"}
 
 
-def test_evaluate_counts_sure_and_possible_links(run):
-    write("gold", "0-0 1?1 2-2\n\n0-1\n\n")
-    write("found", "9-9\n0-0 1-1:0.5 3-3\n4-4\n0-1\n7-7\n")
-    scores = json.loads(run("evaluate", "found", "--gold", "gold", "--skip", 1, "--json")[1])
-    assert scores == {"sentences": 3, "aer": 37.5, "precision": 60, "recall": pytest.approx(66.6667)}
-    assert "only 2 of the 3" in run("evaluate", "found", "--gold", "gold", "--skip", 3)[2]
+def test_a_pair_that_is_too_long_gets_an_empty_line_and_is_counted(run):
+    write("long", LINES[0], "a " * 2049 + "||| b\n", *LINES[1:])
+    status, output, errors = run("links", "long", "--quiet")
+    assert (status, output) == (0, "".join([EXPECTED[0], "\n", *EXPECTED[1:]]))
+    assert "1 of 151 pairs have over 2,048 tokens on a side and get an empty line; the first is line 2" in errors
+
+
+def test_copies_score_lowest_and_teach_nothing(run):
+    write("copied", *LINES, *["aa please wait ||| aa please wait\n"] * 9)
+    run("links", "text", "--lexicon", "clean.tsv")
+    _, output, errors = run("links", "copied", "--lexicon", "words.tsv", "--scores", "scores")
+    assert output == "".join([*EXPECTED, *["0-0 1-1 2-2\n"] * 9])
+    assert "9 of 159 pairs are copies" in errors
+    assert np.loadtxt("scores")[-1].tolist() == [-np.inf, -np.inf, 0]
+    assert read_lexicon("words.tsv") == read_lexicon("clean.tsv")
+
+
+def test_a_packed_model_loads_and_refuses_text_with_its_sides_swapped(run):
+    first = run("links", "text", "--save", "m.npz.gz")[1]
+    assert run("links", "text", "--load", "m.npz.gz")[1] == first
+    status, _, errors = run("links", "text", "--load", "m.npz.gz", "--columns", 2, 1)
+    assert (status, "sides are swapped" in errors) == (2, True)

@@ -6,9 +6,6 @@ import sys
 
 import pytest
 
-from jgalign.bitext.decoding import MODES
-from jgalign.cli import arguments
-from jgalign.evaluation.retrieval import CRITERIA
 from jgalign.io.mapping import write_mapping
 from jgalign.io.vectors import Table, write_table
 from jgalign.mapping import Mapping, sphere_map
@@ -65,22 +62,46 @@ def test_a_kill_or_a_full_disk_while_writing_leaves_earlier_outputs_whole(tmp_pa
         assert set((tmp_path / "out").iterdir()) == set(earlier)
 
 
-def test_a_closed_pipe_ends_quietly_and_the_compiled_code_is_kept(tmp_path, monkeypatch):
+def test_a_closed_pipe_ends_quietly_and_the_cache_of_compiled_code_mends_itself(tmp_path, monkeypatch):
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    for _ in range(2):
+    for damage in (None, lambda entry: entry.write_bytes(entry.read_bytes()[:50])):
+        for entry in tmp_path.glob("cache/jgalign/*-cache"):
+            damage(entry)
         command = [sys.executable, "-m", "jgalign", "translate", "a.vec", "b.vec"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
             process.stdout.close()
             assert (process.stderr.read(), process.wait()) == (b"", 0)
-    assert sys.platform != "linux" or any((tmp_path / "cache/jgalign").glob("jit_*"))
+    assert sys.platform != "linux" or min(entry.stat().st_size for entry in tmp_path.glob("cache/jgalign/*-cache")) > 50
 
 
-def test_help_imports_no_numerical_library_and_lists_the_real_choices():
+def test_help_imports_no_numerical_library():
     result = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "jgalign", "links", "--help"], capture_output=True
     )
     assert b"--threshold" in result.stdout
     assert b"numpy" not in result.stderr
-    assert (arguments.CRITERIA, arguments.MODES) == (CRITERIA, MODES)
+
+
+# A signal that comes while the collector runs, as one often does while JAX is imported, has its exception dropped.
+SIGNALLED = """
+import gc, os, sys, time
+from jgalign.cli import convert, main
+def write(*_):
+    gc.callbacks.append(lambda *_: (gc.callbacks.clear(), os.kill(os.getpid(), {number})))
+    gc.collect()
+    for _ in range(500):
+        time.sleep(0.01)
+convert.write_table = write
+sys.exit(main.main())
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGINT])
+def test_no_signal_is_swallowed_or_leaves_scratch_files(tmp_path, number):
+    before = set(tmp_path.iterdir())
+    program = f"import signal; signal.signal({number}, signal.SIG_DFL)" + SIGNALLED.format(number=number)
+    result = subprocess.run([sys.executable, "-c", program, "convert", "a.vec", "out/c.vec"], capture_output=True)
+    assert (result.returncode, result.stderr) == (128 + number, b"jgalign: interrupted\n")
+    assert set(tmp_path.iterdir()) == before

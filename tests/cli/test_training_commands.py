@@ -42,6 +42,16 @@ def test_an_interrupted_run_resumes_to_the_same_result(run, tmp_path, monkeypatc
     assert {path.name for path in tmp_path.iterdir()} == {"text.txt", "whole.npz", "cut.npz"}
 
 
+def test_a_folder_is_one_corpus_and_what_is_left_out_is_counted(run, tmp_path):
+    (tmp_path / "texts/more").mkdir(parents=True)
+    (tmp_path / "texts/.hidden").write_bytes(b"\xff")
+    (tmp_path / "texts/more/b.txt").write_text("rare words a0")
+    (tmp_path / "text.txt").rename(tmp_path / "texts/a.txt")
+    for more in ((), ("--overwrite",)):
+        facts = json.loads(run("train", "texts", *TRAIN[2:], "--out", "texts/g.npz", "--json", *more)[1])
+        assert (facts["words"], facts["tokens"], facts["tokens_left_out"]) == (16, 7203, 2)
+
+
 def test_the_paper_preset_fine_tunes_words_seen_over_100_times(run, tmp_path):
     with open("text.txt", "a") as file:
         file.write(" often" * 101 + " seldom" * 100)

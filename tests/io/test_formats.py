@@ -17,9 +17,9 @@ from jgalign.io.errors import InputError
 from jgalign.io.vectors import Table, read_table, write_table
 from tests.planted import normal
 
-FORMATS = (".vec", ".tsv", ".bin", ".npz", ".npy", ".safetensors")
+FORMATS = (".vec", ".tsv", ".csv", ".bin", ".npz", ".npy", ".safetensors")
 every_format = pytest.mark.parametrize("suffix", FORMATS)
-packings = st.sampled_from(["", "", "", ".gz", ".bz2", ".xz", ".zip"])
+packings = st.sampled_from(["", "", "", ".gz", ".bz2", ".xz", ".zst", ".zip"])
 TABLE = Table(["the", "été", "1\u00a0000", "\u2028", "nan"], normal(0, 5, 4))
 
 
@@ -28,7 +28,8 @@ TABLE = Table(["the", "été", "1\u00a0000", "\u2028", "nan"], normal(0, 5, 4))
 @given(
     arrays("f4", (3, 4), elements=st.floats(width=32, allow_nan=False, allow_infinity=False)),
     st.lists(
-        st.text(max_size=4) | st.sampled_from(["a b", " a", "a\0", "\ufeffa", "\x85", "1"]),
+        st.text(max_size=4)
+        | st.sampled_from(["a b", " a", "a\0", "\ufeffa", "\x85", "1", '"', '"a"', "=1", "'=1", "a,b", "word"]),
         min_size=3,
         max_size=3,
         unique=True,
@@ -41,7 +42,7 @@ def test_any_words_come_back_exactly_or_are_refused_before_writing(tmp_path_fact
         write_table(path, Table(words, vectors))
     except InputError:
         assert suffix != ".safetensors"
-        assert any(re.search("^$|[ \t\r\n\0\ufeff]", word) for word in words)
+        assert any(re.search("[ \t\r\n\0\ufeff]", word) for word in words)
         assert not any(path.parent.iterdir())
         return
     table = read_table(path)
@@ -123,7 +124,7 @@ def zipped(**members):
         ("a.bin", b"1 9000000000\n", "limit"),
         ("a.npy", claiming((10**9, 300)), "limit"),
         ("a.npy", claiming((10**7, 300)), "ends in the middle"),
-        ("a.npz", zipped(words=claiming((10**12,))), "limit"),
+        ("a.npz", zipped(vectors=claiming((10**12,))), "limit"),
         ("a.zip", zipped(one="", two=""), "holds 2 files"),
     ],
     ids=range(8),
@@ -132,3 +133,17 @@ def test_what_cannot_be_read_is_named(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=message):
         read_table(tmp_path / name)
+
+
+def test_one_long_word_does_not_pad_all_the_others(tmp_path):
+    words = ["é" * 5000, *map(str, range(5000))]
+    write_table(tmp_path / "a.npz", Table(words, np.ones((5001, 2), "f4")))
+    assert sum(array.nbytes for array in np.load(tmp_path / "a.npz").values()) < 200_000
+    assert (read_table(tmp_path / "a.npz").words, read_table(tmp_path / "a.npz", 2).words) == (words, words[:2])
+
+
+def test_a_matrix_among_many_is_read_by_its_name(tmp_path):
+    safetensors.numpy.save_file({"wte": np.eye(3), "wpe": np.ones((2, 3))}, tmp_path / "a.safetensors")
+    with pytest.raises(InputError, match=r"--tensor .*wte \(3, 3\), wpe"):
+        read_table(tmp_path / "a.safetensors")
+    assert read_table(tmp_path / "a.safetensors", tensor=["other", "wpe"]).vectors.tolist() == [[1, 1, 1]] * 2

@@ -2,11 +2,15 @@
 
 from pathlib import Path
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+import pytest
 
 import jgalign
 from jgalign.alignment import paper
-from jgalign.io.checkpoint import read_checkpoint
+from jgalign.io.checkpoint import read_checkpoint, write_checkpoint
+from jgalign.io.errors import InputError
 from jgalign.io.mapping import read_mapping, write_mapping
 from tests.planted import normal
 
@@ -35,3 +39,13 @@ def test_a_checkpoint_of_version_1_opens():
 def test_a_links_model_of_version_1_aligns_new_text(run, tmp_path):
     (tmp_path / "new.txt").write_text("a dog ||| un chien\n")
     assert run("links", tmp_path / "new.txt", "--load", STORED / "links-1.npz")[:2] == (0, "0-0 1-1\n")
+
+
+def test_a_checkpoint_keeps_typed_keys_and_bfloat16(tmp_path):
+    state = {"keys": jax.random.split(jax.random.key(3, impl="rbg")), "weights": jnp.array([1.5, -3], jnp.bfloat16)}
+    write_checkpoint(tmp_path / "state.npz", "run", 1, state)
+    for like in (state, jax.eval_shape(lambda: state)):
+        back = read_checkpoint(tmp_path / "state.npz", "run", like)[1]
+        assert all(back[name].dtype == leaf.dtype and (back[name] == leaf).all() for name, leaf in state.items())
+    with pytest.raises(InputError, match="another shape"):
+        read_checkpoint(tmp_path / "state.npz", "run", [state["keys"]])

@@ -23,6 +23,10 @@ def read(tmp_path, content):
         CLEAN.replace(" ", "\t"),
         CLEAN.replace(" ", "  "),
         CLEAN[4:].rstrip(),
+        CLEAN.replace(".", ","),
+        '"V1"\t"V2"\t"V3"\n"the"\t1\t2\t3\n"été"\t4\t-5.5\t0.6\n',
+        CLEAN.replace("\n", "\n "),
+        'term\tV1\tV2\tV3\n"the"\t1\t2\t3\n"été"\t4\t-5,5\t0,6\t\n',
         ("word 0 1 2\n" + CLEAN[4:]).replace(" ", "\t"),
         "3 3\nthe 1 2 3\nthe 7 7 7\nété 4 -5.5 6e-1\n",
     ],
@@ -33,7 +37,32 @@ def test_files_as_saved_read_like_the_clean_one(tmp_path, content):
     np.testing.assert_allclose(table.vectors, [[1, 2, 3], [4, -5.5, 0.6]])
 
 
-@pytest.mark.parametrize("word", ["new york", "a\u00a0b", "\u2028", "nan", "1.5", "#", '"'])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "the,1.0,2,3\nété,4,-5.5,0.6\n",
+        '"","V1","V2","V3"\n"the",1,2,3\n"été","4",-5.5,0.6\n,,,\n',
+        "\ufeffword;0;1;2\r\nthe;1;2;3\r\nété;4;-5,5;0,6\r\n",
+        ",word,0,1,2\n0,the,1,2,3\n1,été,4,-5.5,0.6\n",
+        CLEAN,
+    ],
+)
+def test_tables_as_spreadsheets_pandas_and_r_save_them(tmp_path, content):
+    (tmp_path / "in.csv").write_bytes(content.encode())
+    table = read_table(tmp_path / "in.csv")
+    assert table.words == ["the", "été"]
+    np.testing.assert_allclose(table.vectors, [[1, 2, 3], [4, -5.5, 0.6]])
+
+
+@pytest.mark.parametrize("words", ["the\nété\n", "word\tcount\nthe\t9\nété\t2\n", "0\tthe\n1\tété"])
+def test_a_table_of_numbers_alone_takes_a_word_list(tmp_path, words):
+    (tmp_path / "in.tsv").write_text("0\t0\n1\t2.5\n")
+    (tmp_path / "words.tsv").write_text(words, "utf-8")
+    table = read_table(tmp_path / "in.tsv", words=tmp_path / "words.tsv")
+    assert (table.words, table.vectors.tolist()) == (["the", "été"], [[0, 0], [1, 2.5]])
+
+
+@pytest.mark.parametrize("word", ["", " ", "new york", "a\u00a0b", "\u2028", "nan", "1.5", "#", '"'])
 def test_odd_words_survive(tmp_path, word):
     assert read(tmp_path, CLEAN.replace("the", word)).words[0] == word
 
@@ -47,7 +76,14 @@ def test_odd_words_survive(tmp_path, word):
         (CLEAN.replace(" 3\né", "\né"), "line 2: expected 3 numbers"),
         (CLEAN.replace("2 3\né", "2 3 4\né"), "line 2: expected 3 numbers"),
         (CLEAN.replace("-5.5", "nan"), "line 3: .*not finite"),
-        (CLEAN.replace("-5.5", "-5,5"), "line 3: '-5,5' is not a number"),
+        (CLEAN.replace("-5.5", "-5,500"), "line 3: '-5,500' is not a number"),
+        (CLEAN.replace("1 2", "1,5 2"), "line 2: '1,5' is not a number"),
+        ("0\t0\t0\n0.5\t1\t2\n", "--words FILE"),
+        ("ort\t0\t1\ncat\t0.5\t1\n", "may be a heading"),
+        ("d0\td1\td2\n0.5\t1\t0\n1.5\t2\t0\n", "--words FILE"),
+        ("cat,0.5,1\n", "name it .csv"),
+        (b"\x80\x04\x95 cat", "pickle.*save_word2vec_format"),
+        (CLEAN.encode() + "中 1 2 3".encode()[1:], "line 4: not UTF-8 text; pass --unicode-errors replace"),
         ("9" + CLEAN, "line 1: the header promises 92"),
         (CLEAN.encode("latin-1"), "line 3: not UTF-8"),
         ("<html>\n<body>", "line 1: expected a header"),
