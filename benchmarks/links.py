@@ -1,4 +1,4 @@
-"""`jgalign links`: accuracy, speed beside fast_align, parity with it, scale, and the two bridges to embeddings."""
+"""`jgalign links`: accuracy, scale, parity with fast_align, and the two bridges to embeddings."""
 
 import argparse
 import gzip
@@ -47,18 +47,9 @@ def quality(options):
         print(f"{name}: {score(options, name, links)}; {cost}", flush=True)
 
 
-def speed(options):
-    text = corpus(options, SETS[0])
-    peer = [
-        linked(options, [options.peer / "fast_align", "-i", text, "-d", "-o", "-v", *way])[0] for way in ([], ["-r"])
-    ]
-    cost = ours(options, text)[0]
-    print(
-        f"fast_align {peer}\njgalign {cost}: {sum(way.seconds for way in peer) / cost.seconds:.1f} times as fast",
-        flush=True,
-    )
-    large = ours(options, corpus(options, SETS[0], copies=10))[0]
-    print(f"ten copies: {large}, {large.seconds / cost.seconds:.1f} times as long", flush=True)
+def scale(options):
+    costs = [ours(options, corpus(options, SETS[0], copies=copies))[0] for copies in (1, 10)]
+    print(f"{SETS[0]}: {costs[0]}; ten copies: {costs[1]}", flush=True)
 
 
 def parity(options):
@@ -98,14 +89,14 @@ def bridges(options):
 
 
 def main():
-    parts = {part.__name__: part for part in (quality, speed, parity, bridges)}
+    parts = {part.__name__: part for part in (quality, scale, parity, bridges)}
     parser = argparse.ArgumentParser(description=__doc__)
     add_data_argument(parser)
     parser.add_argument("--peer", type=Path, help="the folder with the programs fast_align and atools")
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     options = parser.parse_args()
-    if not options.peer and {"speed", "parity"} & set(options.parts):
-        parser.error("speed and parity need --peer")
+    if not options.peer and "parity" in options.parts:
+        parser.error("parity needs --peer")
     with tempfile.TemporaryDirectory() as folder:
         options.folder = Path(folder)
         for name in options.parts:

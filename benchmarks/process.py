@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from importlib import metadata
 from typing import NamedTuple
@@ -15,13 +16,17 @@ class Cost(NamedTuple):
     gigabytes: float
 
 
-def measure(command, output=subprocess.DEVNULL):
-    """Run a command that must succeed, with no compilation cache and with BLAS free to pick its best kernels."""
-    unset = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+def measure(command, output=subprocess.DEVNULL, errors=None, cache=None):
+    """Run a command that must succeed, with its compiled code under `cache`, or else in a new folder."""
+    if cache is None:
+        with tempfile.TemporaryDirectory() as folder:
+            return measure(command, output, errors, folder)
+    # BLAS is left free to pick its best kernels.
+    unset = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "JAX_COMPILATION_CACHE_DIR")
     variables = {name: value for name, value in os.environ.items() if name not in unset}
-    variables["JAX_ENABLE_COMPILATION_CACHE"] = "false"
+    variables["XDG_CACHE_HOME"] = str(cache)
     began = time.perf_counter()
-    process = subprocess.Popen(list(map(str, command)), stdout=output, env=variables)
+    process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=errors, env=variables)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.typing import ArrayLike
+import numpy as np
+from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Array, Bool, Float
 
 from jgalign.ops.products import matmul
@@ -76,10 +77,17 @@ class Embedding(NamedTuple):
         return volume + jnp.linalg.slogdet(core)[1] / size
 
 
+def as_array(value: ArrayLike, dtype: DTypeLike | None = None) -> Array:
+    """`jnp.asarray`, which for a NumPy array would compile a program for each new shape."""
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        return jax.device_put(np.asarray(value, dtype))
+    return jnp.asarray(value, dtype)
+
+
 def as_vectors(value: ArrayLike, name: str = "vectors") -> Array:
     """An array, or the `vectors` of gensim's `KeyedVectors`, as real numbers of at least float32."""
     try:
-        vectors = jnp.asarray(getattr(value, "vectors", value))
+        vectors = as_array(getattr(value, "vectors", value))
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must be an array of numbers, but is {type(value).__name__}") from error
     if jnp.iscomplexobj(vectors):
@@ -113,12 +121,12 @@ def as_embedding(value: Embedding | ArrayLike, name: str = "embedding") -> Embed
     if mean.ndim != 2 or 0 in mean.shape:
         raise ValueError(f"{name} must have shape (words, dimension), but has shape {mean.shape}")
     if variance is not None:
-        variance = jnp.asarray(variance, mean.dtype)
+        variance = as_array(variance, mean.dtype)
         if variance.shape not in (mean.shape, (len(mean), 1), (len(mean),)):
             raise ValueError(f"{name} has means of shape {mean.shape} but variances of shape {variance.shape}")
         variance = variance.reshape(len(mean), -1)
     if factor is not None:
-        factor = jnp.asarray(factor, mean.dtype)
+        factor = as_array(factor, mean.dtype)
         if factor.ndim != 3 or factor.shape[:2] != mean.shape:
             raise ValueError(f"{name} has means of shape {mean.shape} but factors of shape {factor.shape}")
     return Embedding(mean, variance, factor)
@@ -128,7 +136,7 @@ def as_mask(mask: ArrayLike | None, embedding: Embedding, name: str) -> Bool[Arr
     """`mask` as an array, checked to hold a boolean for each word. `name` is for messages."""
     if mask is None:
         return None
-    mask = jnp.asarray(mask)
+    mask = as_array(mask)
     if mask.dtype != bool or mask.shape != embedding.mean.shape[:1]:
         raise ValueError(f"{name} must be {len(embedding.mean)} booleans, but is {mask.dtype} of shape {mask.shape}")
     return mask

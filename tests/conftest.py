@@ -3,6 +3,10 @@ import itertools
 import os
 from pathlib import Path
 
+# As the command sets them, before the libraries load.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
 import jax
 import pytest
 from hypothesis import settings

@@ -11,11 +11,12 @@ from jaxtyping import PRNGKeyArray
 
 from jgalign.alignment import paper, search, verdict
 from jgalign.alignment.config import Config, PaperConfig
-from jgalign.alignment.problem import Problem, prepare
+from jgalign.alignment.problem import Problem, prepare, prepare_padded
 from jgalign.alignment.refinement import refine
 from jgalign.alignment.status import Status
-from jgalign.embedding import Embedding
+from jgalign.embedding import Embedding, as_embedding
 from jgalign.mapping import Mapping, check_mapping
+from jgalign.ops.compiling import compile_ahead
 from jgalign.ops.control import finite_only, refuse_gradients, repeat, traced, when
 from jgalign.ops.promotion import usual_promotion
 from jgalign.settings import Progress, check_static, silent
@@ -96,8 +97,9 @@ def align_with_progress(
             lambda leaf: jnp.asarray(leaf, problem.source.axes.dtype), config
         )
     else:
-        problem = prepare(source, target, config, **options)
-        method = search.schedule(problem, initial, starts)
+        source, target = as_embedding(source, "source"), as_embedding(target, "target")
+        problem = prepare_padded(source, target, config, **options)
+        method = search.schedule(problem, initial, starts, (len(source.mean), len(target.mean)))
     # Under `jit` the problem is traced even where the inputs are constants.
     if not traced((key, problem, method)):
         return _run(key, problem, method, progress, searched)
@@ -126,7 +128,11 @@ def _run(
                 progress("search", int(state.starts), len(state.contrasts))
             return search.step(key, state, problem, method)
 
-        state = repeat(lambda state: search.unfinished(state, problem), turn, search.init(key, problem, method.slots))
+        state = search.init(key, problem, method.slots)
+        if not traced(state):
+            search.compile_first(key, state, problem, method)
+            compile_ahead(refine, key, state.mapping, problem)
+        state = repeat(lambda state: search.unfinished(state, problem), turn, state)
         searched(state)
         progress("refinement", 0, 1)
         mapping, starts = _refined(key, state, problem), state.starts

@@ -2,12 +2,15 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array
 
-from jgalign.alignment.refinement.fits import Moments, fit_reweighted
-from jgalign.embedding import Embedding, as_embedding
+from jgalign.alignment.refinement.fits import Moments, explained, fit_reweighted
+from jgalign.embedding import Embedding, as_array, as_embedding
 from jgalign.mapping import Mapping, SpaceMap, centred_map, sphere_map
+from jgalign.ops.buckets import bucket, padded_to
+from jgalign.ops.compiling import light_stage
 from jgalign.ops.neighbours import by_distance
 from jgalign.ops.promotion import usual_promotion
 
@@ -37,14 +40,14 @@ def fit(
     if len(x) != len(y):
         raise ValueError(f"fit takes paired rows, but got {len(x)} and {len(y)}; for rows with no pairs, use align")
     dtype = jnp.result_type(x, y)
-    weights = jnp.ones(len(x), dtype) if weights is None else jnp.asarray(weights, dtype)
+    weights = as_array(np.ones(len(x)) if weights is None else weights, dtype)
     if weights.shape != (len(x),):
         raise ValueError(f"weights must have shape ({len(x)},), but has shape {weights.shape}")
-    mapping: Mapping = _fit(x.astype(dtype), y.astype(dtype), weights)
+    mapping: Mapping = _fit(*(padded_to(part.astype(dtype), bucket(len(x))) for part in (x, y, weights)))
     return mapping
 
 
-@jax.jit
+@light_stage
 def _fit(x: Array, y: Array, weights: Array) -> Mapping:
     flat = by_distance(min(x.shape[1], y.shape[1]))
     used = weights > 0
@@ -55,7 +58,11 @@ def _fit(x: Array, y: Array, weights: Array) -> Mapping:
     weights *= weights.sum() / jnp.maximum(jnp.sum(weights**2), jnp.finfo(weights.dtype).tiny)
     frames = [(centred_map if flat else sphere_map)(side, weights=weights) for side in (x, y)]
     moments = Moments.of(frames[0].apply(x), frames[1].apply(y), weights)
-    maps = (
-        fit_reweighted(moments, power=0.0, dewhitening=1.0, alike=True) if flat else fit_reweighted(moments, alike=True)
-    )
+    if flat:
+        maps = fit_reweighted(moments, power=0.0, dewhitening=1.0, alike=1.0)
+    else:
+        # Noisy pairs count as fewer, and so get a larger ridge. Only a close fit gains by equal de-whitening.
+        share = jnp.clip(explained(moments), 0.01, 0.5)
+        fewer = jax.tree.map(lambda part: part * share / (1 - share), moments)
+        maps = fit_reweighted(fewer, power=0.5, alike=(2 * share) ** 2)
     return Mapping(*map(SpaceMap.followed_by, frames, maps))

@@ -1,16 +1,20 @@
 """The first stage: both sides, their masks and the known pairs, in the form that every later stage takes."""
 
+import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
 from jgalign.alignment.config import Config
-from jgalign.embedding import Embedding, as_embedding, as_mask, usable
+from jgalign.embedding import Embedding, as_array, as_embedding, as_mask, usable
 from jgalign.mapping import SpaceMap, centred_map, sphere_map
-from jgalign.ops.compiling import stage
+from jgalign.ops.buckets import bucket, padded_to
+from jgalign.ops.compiling import light_stage
 from jgalign.ops.neighbours import by_distance
 from jgalign.ops.normalise import unit
 from jgalign.ops.promotion import usual_promotion
@@ -20,6 +24,8 @@ from jgalign.settings import check_static
 # A cloud keeps this many principal axes. Transport starts and the verdict use the first half, and the refinement
 # works in all dimensions.
 AXES = 128
+# A larger side is not copied for the sake of a common size.
+MAX_PADDED_NUMBERS = 2**25
 
 
 class Points(NamedTuple):
@@ -103,6 +109,15 @@ class Problem(NamedTuple):
     config: Config
     finite: Bool[Array, ""]
 
+    def cut(self, counts: Sequence[int]) -> "Problem":
+        """The problem without the padding that follows so many rows of each side."""
+
+        def cut(side: Cloud, count: int) -> Cloud:
+            embedding, orders = side.embedding.take(slice(count)), side.orders[:, :count]
+            return side._replace(embedding=embedding, orders=orders, present=side.present[:count])
+
+        return self._replace(source=cut(self.source, counts[0]), target=cut(self.target, counts[1]))
+
     @property
     def by_distance(self) -> bool:
         """Whether points are compared by distance, and not by direction."""
@@ -139,20 +154,62 @@ def prepare(
     >>> prepare(jnp.ones((50, 20)), jnp.ones((60, 12))).source.axes.shape
     (20, 12)
     """
+    problem: Problem = _prepare(*_checked(source, target, config, dictionary, source_mask, target_mask))
+    return problem
+
+
+def prepare_padded(
+    source: Embedding | ArrayLike,
+    target: Embedding | ArrayLike,
+    config: Config | None = None,
+    *,
+    dictionary: ArrayLike | None = None,
+    source_mask: ArrayLike | None = None,
+    target_mask: ArrayLike | None = None,
+) -> Problem:
+    """`prepare` on sides and pairs that are padded to one of few sizes, so that other inputs share their programs."""
+    sides, masks, pairs, config = _checked(source, target, config, dictionary, source_mask, target_mask)
+    counts = [len(side.mean) for side in sides]
+    sizes = [bucket(count) for count in counts]
+    # Sides of one size share half of their code.
+    sizes = [max(sizes)] * 2 if max(sizes) <= bucket(min(sizes) + 1) else sizes
+    small = [sum(part.size for part in jax.tree.leaves(side)) <= MAX_PADDED_NUMBERS for side in sides]
+    sizes = [size if fits else count for size, count, fits in zip(sizes, counts, small, strict=True)]
+    problem: Problem = _prepare(
+        tuple(
+            jax.tree.map(functools.partial(padded_to, size=size), side) for side, size in zip(sides, sizes, strict=True)
+        ),
+        tuple(
+            padded_to(np.ones(count, bool) if mask is None else mask, size)
+            for mask, count, size in zip(masks, counts, sizes, strict=True)
+        ),
+        None if pairs is None else padded_to(pairs, bucket(len(pairs)), -1),
+        config,
+    )
+    return problem
+
+
+def _checked(
+    source: Embedding | ArrayLike,
+    target: Embedding | ArrayLike,
+    config: Config | None,
+    dictionary: ArrayLike | None,
+    source_mask: ArrayLike | None,
+    target_mask: ArrayLike | None,
+) -> tuple[tuple[Embedding, ...], tuple[Array | None, ...], Array | None, Config]:
     config = Config() if config is None else config
     check_static(config)
     source, target = as_embedding(source, "source"), as_embedding(target, "target")
     masks = as_mask(source_mask, source, "source_mask"), as_mask(target_mask, target, "target_mask")
-    pairs = None if dictionary is None else jnp.asarray(dictionary)
+    pairs = None if dictionary is None else as_array(dictionary)
     if pairs is not None and (pairs.shape[1:] != (2,) or not len(pairs) or pairs.dtype.kind not in "iu"):
         raise ValueError(f"dictionary must be integers of shape (pairs, 2), but is {pairs.dtype} of {pairs.shape}")
-    problem: Problem = _prepare((source, target), masks, pairs, config)
-    return problem
+    return (source, target), masks, None if pairs is None else pairs.astype(jnp.int32), config
 
 
-@stage
+@light_stage
 def _prepare(
-    sides: tuple[Embedding, Embedding], masks: tuple[Array | None, Array | None], pairs: Array | None, config: Config
+    sides: tuple[Embedding, ...], masks: tuple[Array | None, ...], pairs: Array | None, config: Config
 ) -> Problem:
     dtype = jnp.result_type(*(side.mean for side in sides))
     sides, config = jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), (sides, config))
@@ -169,7 +226,6 @@ def _prepare(
         source, target = (side._replace(axes=jnp.where(live, side.axes, 0)) for side in (source, target))
     dictionary = None
     if pairs is not None:
-        pairs = pairs.astype(jnp.int32)
         known = jnp.all((pairs >= 0) & (pairs < jnp.array([len(source.present), len(target.present)])), axis=1)
         rows, columns = jnp.where(known, pairs[:, 0], 0), jnp.where(known, pairs[:, 1], 0)
         dictionary = Dictionary(rows, columns, known & source.present[rows] & target.present[columns])

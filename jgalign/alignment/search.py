@@ -1,5 +1,6 @@
 """The bookkeeping of starts: which comes next, which is the best so far, and when to stop."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -14,8 +15,10 @@ from jgalign.alignment.evidence import enter, examine, unexamined
 from jgalign.alignment.problem import Problem
 from jgalign.alignment.refinement import loop
 from jgalign.alignment.starts import Recipe, component_start, dictionary_start, transport_start
+from jgalign.alignment.starts.transport import compile_transport_start
 from jgalign.alignment.status import Code, Rule, Status
 from jgalign.mapping import Mapping, check_mapping
+from jgalign.ops.compiling import compile_ahead, light_stage
 from jgalign.ops.control import blank, choose, fetched, when
 
 Start = Callable[[PRNGKeyArray, Problem], Mapping]
@@ -79,12 +82,16 @@ class Schedule(NamedTuple):
     slots: Slot
 
 
-def schedule(problem: Problem, initial: Mapping | None, starts: Sequence[Start] | None) -> Schedule:
-    """`initial`, and then the user's own `starts` or else ours."""
+def schedule(
+    problem: Problem, initial: Mapping | None, starts: Sequence[Start] | None, counts: tuple[int, int]
+) -> Schedule:
+    """`initial`, and then the user's own `starts` or else ours. The sides have so many rows before their padding."""
     if not all(map(callable, starts or ())):
         raise TypeError("starts must be functions (key, problem) -> Mapping; a finished mapping goes in initial=")
     given = [] if initial is None else [Partial(_given, initial)]
-    own = [Partial(_plain, start if isinstance(start, Partial) else Partial(start)) for start in starts or ()]
+    own = [
+        Partial(_unpadded(counts), start if isinstance(start, Partial) else Partial(start)) for start in starts or ()
+    ]
     kinds = [*given, *own]
     slots = [Slot(kind) for kind in range(len(kinds))]
     if starts is None:
@@ -100,7 +107,7 @@ def schedule(problem: Problem, initial: Mapping | None, starts: Sequence[Start] 
             # Past the end of the table, the recipes come again in other numbers of components.
             recipe = recipe._replace(share=recipe.share * (1 - again % 6 / 16))
             slots.append(Slot(len(kinds) - 1, guess % len(problem.source.orders), index % 2 == 0, recipe))
-        large = min(len(cloud.present) for cloud in problem[:2]) >= config.start_words
+        large = min(counts) >= config.start_words
         if large and config.costly_starts and not problem.by_distance:
             kinds.append(Partial(_plain, Partial(component_start)))
             slots += [Slot(len(kinds) - 1, heeds=index % 2 == 0) for index in range(config.costly_starts)]
@@ -118,13 +125,19 @@ def _plain(start: Start, key: PRNGKeyArray, problem: Problem, _: Recipe) -> Mapp
     return start(key, problem)
 
 
-@jax.jit
+@functools.cache
+def _unpadded(counts: tuple[int, int]) -> Callable[..., Mapping]:
+    """`_plain` for a user's start, which sees the rows as they were given."""
+    return lambda start, key, problem, _: start(key, problem.cut(counts))
+
+
+@light_stage
 def seen(problem: Problem, attempt: Attempt) -> Problem:
     """The problem as an attempt sees it."""
     return problem.reordered(attempt.guess).heeding(attempt.heeds)
 
 
-@jax.jit
+@light_stage
 def init(key: PRNGKeyArray, problem: Problem, slots: Slot) -> State:
     """The state before any start."""
     evidence, mapping, distances = unexamined(key, problem)
@@ -135,11 +148,22 @@ def init(key: PRNGKeyArray, problem: Problem, slots: Slot) -> State:
     )
 
 
+def compile_first(key: PRNGKeyArray, state: State, problem: Problem, plan: Schedule) -> None:
+    """Begin to compile what the first step will reach, while the host gets on."""
+    first = jax.tree.map(lambda column: column[0], plan.slots)
+    if plan.kinds[first.kind].func is transport_start:
+        compile_transport_start(key, problem, first.recipe)
+    compile_ahead(examine, key, compile_ahead(enter, state.mapping, problem), problem, True)
+
+
+_fold_in = light_stage(jax.random.fold_in)
+
+
 def step(key: PRNGKeyArray, state: State, problem: Problem, plan: Schedule) -> State:
     """Make the next start, self-learn from it, and judge the result."""
     _, (index, slots) = fetched((state.starts, plan.slots))
     slot = jax.tree.map(lambda column: column[index], slots)
-    attempt, key = Attempt(slot.guess, slot.heeds), jax.random.fold_in(key, index)
+    attempt, key = Attempt(slot.guess, slot.heeds), _fold_in(key, index)
     view = seen(problem, attempt)
     entered: Any = None
     for kind, start in enumerate(plan.kinds):

@@ -7,11 +7,12 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jgalign.alignment.config import Config
 from jgalign.alignment.evidence import MIN_KEPT, Evidence, Measure, enter, examine, unexamined
-from jgalign.alignment.problem import Problem, prepare
+from jgalign.alignment.problem import Problem, prepare_padded
 from jgalign.alignment.refinement.matchers import ORDERED
 from jgalign.alignment.status import Code, Rule, Status
 from jgalign.embedding import Embedding
 from jgalign.mapping import Mapping, check_mapping
+from jgalign.ops.compiling import light_stage
 from jgalign.ops.control import blank, choose, fetched, finite_only, repeat, traced
 from jgalign.ops.neighbours import MAX_DISTANCE_DIMENSION
 from jgalign.ops.promotion import usual_promotion
@@ -49,7 +50,9 @@ def assess(
     ['aligned', 'failed']
     """
     check_mapping(mapping, "mapping")
-    problem = prepare(source, target, config, dictionary=dictionary, source_mask=source_mask, target_mask=target_mask)
+    problem = prepare_padded(
+        source, target, config, dictionary=dictionary, source_mask=source_mask, target_mask=target_mask
+    )
     arguments = jax.lax.stop_gradient((key, mapping, problem))
     status: Status = (_compiled if traced(arguments) else judge)(*arguments)
     return jax.device_put(status)
@@ -74,13 +77,13 @@ def judge(key: PRNGKeyArray, mapping: Mapping, problem: Problem) -> Status:
     return repeat(undecided, turn, fetched(_before(key, problem))[1])[1]
 
 
-@jax.jit
+@light_stage
 def _before(key: PRNGKeyArray, problem: Problem) -> tuple[Array, Status]:
     return jnp.zeros((), jnp.int32), blank(conclude, unexamined(key, problem).evidence)
 
 
 _compiled = jax.jit(judge)
-reordered = jax.jit(Problem.reordered)
+reordered = light_stage(Problem.reordered)
 
 
 def standing(status: Status) -> Float[Array, ""]:

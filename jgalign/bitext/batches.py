@@ -8,19 +8,14 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jgalign.bitext import spelling
+from jgalign.bitext import shapes, spelling
 from jgalign.bitext.config import Config
 from jgalign.bitext.model import Batch
 from jgalign.bitext.table import Side, Table
-from jgalign.bitext.text import MAX_TOKENS, MAX_WORDS, Bitext
+from jgalign.bitext.text import MAX_WORDS, Bitext
 
-# A batch has about this many cells, so that its arrays stay in the processor's cache.
-BATCH_CELLS = 1 << 19
-# Compiling one more shape takes about as long as training on this many cells.
-SHAPE_CELLS = 10_000_000
-# Sentences whose lengths differ by less than this factor always share a shape.
-SIZE_STEP = 1.04
-WORD_BITS, PLACE_BITS = (MAX_WORDS - 1).bit_length(), (MAX_TOKENS**2 - 1).bit_length()
+WORD_BITS = (MAX_WORDS - 1).bit_length()
+RUN_CELLS = 1 << 20
 # NumPy sorts without the interpreter's lock. Every thread keeps the memory that it has used.
 THREADS = 2
 
@@ -43,19 +38,20 @@ def prepare(text: Bitext, config: Config, trained: Table | None = None) -> Prepa
     whole, copies = text, text.copies()
     if not config.learn_copies and (trained is not None or text.source.lengths[~copies].any()):
         text = Bitext(text.source.without(copies), text.target.without(copies))
-    groups = list(_groups(text.source.lengths, text.target.lengths))
-    lines = [group[0] for group in groups]
-    blank = list(_without_cells(text, groups))
+    groups = list(shapes.groups(text.source.lengths, text.target.lengths))
     old = np.empty(0, np.int64) if trained is None else keys_of(trained)
     with ThreadPoolExecutor(THREADS) as pool:
-        # A few batches at a time, or their keys would pile up while others are merged.
-        rounds = (blank[first : first + 8 * THREADS] for first in range(0, len(blank), 8 * THREADS))
-        keys = _union(
-            old, (part for some in rounds for part in pool.map(lambda batch: _distinct(_cell_keys(batch)[0]), some))
-        )
-        table = _table_of(text, keys, config, trained)
-        batches = list(pool.map(lambda batch: jax.device_put(batch._replace(cells=_cells(batch, keys))), blank))
-        return Prepared(whole, table, batches, lines)
+        runs = list(pool.map(_with_own_cells, _runs(_without_cells(text, groups))))
+        keys = _union(old, (own for own, _ in runs))
+        table = pool.submit(_table_of, text, keys, config, trained)
+
+        def finished(place: int) -> list[Batch]:
+            (own, batches), runs[place] = runs[place], (old, [])
+            pairs = np.searchsorted(keys, own).astype(np.int32)
+            return [jax.device_put(batch._replace(cells=pairs[batch.cells])) for batch in batches]
+
+        batches = list(itertools.chain.from_iterable(pool.map(finished, range(len(runs)))))
+        return Prepared(whole, table.result(), batches, [group[0] for group in groups])
 
 
 def keys_of(table: Table) -> np.ndarray:
@@ -72,7 +68,7 @@ def build_table(
     source, target = (
         Side._make([*parts, n.astype(np.float32)]) for *parts, n in zip(words, prefixes, counts, strict=True)
     )
-    groups = np.unique(pair_keys(prefixes[0][words[0]], prefixes[1][words[1]]), return_inverse=True)[1].astype(np.int32)
+    groups = _numbered(prefixes[0][words[0]].astype(np.int64) * len(prefixes[1]) + prefixes[1][words[1]])[1]
     likeness = spelling.likeness(vocabularies[0], vocabularies[1], *words)
     table: Table = jax.device_put(Table(source, target, groups, likeness, 0 * likeness, np.ones(len(keys), bool)))  # type: ignore[arg-type]
     return table
@@ -95,31 +91,6 @@ def _table_of(text: Bitext, keys: np.ndarray, config: Config, trained: Table | N
     return build_table(vocabularies, counts, keys, config)._replace(
         prior=jax.device_put(prior), seen=jax.device_put(seen)
     )
-
-
-def _groups(source: np.ndarray, target: np.ndarray) -> Iterator[tuple[np.ndarray, int, int]]:
-    """Each batch's lines, and its two padded lengths. The shapes minimise padding plus compilation."""
-    lines = np.flatnonzero(source)
-    if not len(lines):
-        return
-    sizes = np.maximum(source[lines], target[lines] * (source.sum() / target.sum()))
-    steps = (np.log(sizes) / np.log(SIZE_STEP)).astype(int)
-    lines = lines[np.argsort(steps, kind="stable")]
-    ends = np.concatenate([[0], np.cumsum(np.unique(steps, return_counts=True)[1])])
-    longest = [np.maximum.reduceat(side[lines], ends[:-1]).astype(np.int64) for side in (source, target)]
-    costs, firsts = [0], [0]
-    for last in range(1, len(ends)):
-        rows, columns = (np.maximum.accumulate(side[:last][::-1])[::-1] for side in longest)
-        choices = np.array(costs) + (ends[last] - ends[:last]) * rows * columns + SHAPE_CELLS
-        costs.append(choices.min())
-        firsts.append(int(choices.argmin()))
-    last = len(ends) - 1
-    while last:
-        bucket, last = lines[ends[firsts[last]] : ends[last]], firsts[last]
-        shape = int(source[bucket].max()), int(target[bucket].max())
-        count = -(-len(bucket) // max(BATCH_CELLS // (shape[0] * shape[1]), 1))
-        for batch in np.pad(bucket, (0, -len(bucket) % count), constant_values=-1).reshape(count, -1):
-            yield batch, *shape
 
 
 def _without_cells(text: Bitext, groups: list[tuple[np.ndarray, int, int]]) -> Iterator[Batch]:
@@ -155,7 +126,7 @@ def _firsts(ordered: np.ndarray) -> np.ndarray:
 
 def _distinct(keys: np.ndarray) -> np.ndarray:
     keys.sort()
-    return keys[_firsts(keys)]
+    return keys[np.flatnonzero(_firsts(keys))]
 
 
 def _union(keys: np.ndarray, parts: Iterable[np.ndarray]) -> np.ndarray:
@@ -165,19 +136,46 @@ def _union(keys: np.ndarray, parts: Iterable[np.ndarray]) -> np.ndarray:
         if part is not None:
             waiting.append(part)
             size += len(part)
-        if part is None or size > 2 * len(keys) + BATCH_CELLS:
+        if part is None or size > 2 * len(keys) + RUN_CELLS:
             keys, waiting, size = _distinct(np.concatenate([keys, *waiting])), [], 0
     return keys
 
 
-def _cells(batch: Batch, keys: np.ndarray) -> np.ndarray:
-    """Sorting keys with their places in the low bits is several times faster than searching for each."""
-    wanted, real = _cell_keys(batch)
-    packed = (wanted << PLACE_BITS | np.flatnonzero(real)).view(np.uint64)
+def _runs(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
+    """Some batches at a time. Together they hold fewer distinct keys, which lie closer in the table."""
+    run, cells = list[Batch](), 0
+    for batch in batches:
+        size = int(batch.source_lengths @ batch.target_lengths)
+        if run and cells + size > RUN_CELLS:
+            yield run
+            run, cells = [], 0
+        run, cells = [*run, batch], cells + size
+    yield from [run] * bool(run)
+
+
+def _with_own_cells(run: list[Batch]) -> tuple[np.ndarray, list[Batch]]:
+    """The distinct keys of some batches, and the batches with their cells as places among those."""
+    wanted, masks = zip(*map(_cell_keys, run), strict=True)
+    keys, places = _numbered(np.concatenate(wanted))
+    batches = []
+    for batch, real, part in zip(run, masks, np.split(places, np.cumsum(list(map(len, wanted)))[:-1]), strict=True):
+        cells = np.zeros(real.shape, np.int32)
+        cells[real] = part
+        batches.append(batch._replace(cells=cells))  # type: ignore[arg-type]
+    return keys, batches
+
+
+def _numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`np.unique` with its inverse. Sorting keys with their places in the low bits is several times faster."""
+    bits = len(keys).bit_length()
+    if bits + int(keys.max(initial=0)).bit_length() > 63:
+        distinct, places = np.unique(keys, return_inverse=True)
+        return distinct, places.astype(np.int32)
+    packed = keys << bits | np.arange(len(keys))
     packed.sort()
-    wanted = (packed >> PLACE_BITS).view(np.int64)
-    firsts = np.flatnonzero(_firsts(wanted))
-    cells = np.zeros(real.size, np.int32)
-    found = np.searchsorted(keys, wanted[firsts]).astype(np.int32)
-    cells[(packed & (2**PLACE_BITS - 1)).view(np.int64)] = np.repeat(found, np.diff(firsts, append=len(wanted)))
-    return cells.reshape(real.shape)
+    keys = packed >> bits
+    firsts, places = np.flatnonzero(_firsts(keys)), np.empty(len(keys), np.int32)
+    places[packed & (2**bits - 1)] = np.repeat(
+        np.arange(len(firsts), dtype=np.int32), np.diff(firsts, append=len(keys))
+    )
+    return keys[firsts], places

@@ -11,10 +11,11 @@ from jgalign.bitext import model
 from jgalign.bitext.batches import Prepared
 from jgalign.bitext.symmetrise import symmetrise
 from jgalign.bitext.training import Trained, posteriors
+from jgalign.ops.compiling import stage
 from jgalign.options import LINK_MODE, LinkMode
 
 MODES = get_args(LinkMode)
-_viterbi = jax.jit(model.viterbi)
+_viterbi = stage(model.viterbi, hasty=0)
 
 
 class Links(NamedTuple):
@@ -64,7 +65,7 @@ def link(
     if mode not in MODES:
         raise ValueError(f"mode must be one of {MODES}, not {mode!r}")
     trained, prepared = trained.meet(prepared)
-    state, config, size = trained.state(), trained.config, len(prepared.text.source.lengths)
+    state, config, size = trained.padded_state(), trained.config, len(prepared.text.source.lengths)
     scores = np.tile(np.array([-np.inf, -np.inf, 0], np.float32), (size, 1))
     parts = [_unbatched(prepared)]
 
@@ -106,7 +107,7 @@ def posterior_matrix(trained: Trained, prepared: Prepared, line: int) -> np.ndar
     trained, prepared = trained.meet(prepared)
     for batch, lines in zip(prepared.batches, prepared.lines, strict=True):
         for column in np.flatnonzero(lines == line):
-            forward, reverse = jax.device_get(posteriors(trained.state(), batch, trained.config))
+            forward, reverse = jax.device_get(posteriors(trained.padded_state(), batch, trained.config))
             means = np.sqrt((forward.links * reverse.links)[:, :, column].T)
             return means[: prepared.text.source.lengths[line], : prepared.text.target.lengths[line]]
     return np.eye(prepared.text.source.lengths[line], dtype=np.float32)

@@ -18,6 +18,13 @@ WIDTHS = 2 * REACH + 1
 # The rows of the weights: jumps inside the sentence, into it, and from the last place to its end.
 INNER, FIRST, LAST = range(3)
 INITIAL_DECAY = 1.5
+# In a sentence longer than the first, positions are taken in blocks of the second, which is no less than REACH.
+MAX_DENSE, BLOCK = 256, 16
+# The place of a weight of 0, after the others.
+NO_JUMP = 3 * WIDTHS
+
+# The weights of all jumps, or their places among the flattened weights; see `_arriving`.
+Moves = tuple[Array, ...]
 
 
 @usual_promotion
@@ -35,41 +42,41 @@ def forward_backward(jumps: Float[Array, "3 widths"], scores: Scores, null_rate:
     >>> forward_backward(init(), scores, 0.1).links.argmax(axis=1).tolist()
     [0, 1]
     """
-    moves, leaving, ending = _chain(jumps, scores, null_rate)
+    kinds = (_block_kinds if len(scores.position_mask) > MAX_DENSE else _dense_kinds)(len(scores.position_mask))
+    moves, leaving, ending = _chain(jumps, kinds, scores, null_rate)
     emissions, staying = _masked(scores, null_rate)
     dtype = emissions.dtype
 
     def forward(place: Array, word: tuple[Array, Array]) -> tuple[Array, tuple[Array, ...]]:
         emission, stay = word
         departing = place * leaving
-        arriving = _product("mi,m...->i...", moves, departing)
+        arriving = _arriving(moves, departing)
         place = _after_start(arriving * emission) + place * stay
         total = jnp.maximum(place.sum(axis=0), jnp.finfo(dtype).tiny ** 0.5)
         return place / total, (departing, arriving, total)
 
     def backward(
-        carry: tuple[Array, Array, Array], word: tuple[Array, ...]
-    ) -> tuple[tuple[Array, Array, Array], Array]:
+        carry: tuple[Array, Moves, Array], word: tuple[Array, ...]
+    ) -> tuple[tuple[Array, Moves, Array], Array]:
         (future, taken, departed), (emission, stay, departing, arriving, total) = carry, word
         entering = emission * future[1:] / total
-        onward = _product("mi,i...->m...", moves, entering)
-        taken += _product("m...,i...->mi", departing, entering)
+        taking, onward = _back(moves, departing, entering)
+        taken = jax.tree.map(jnp.add, taken, taking)
         return (onward * leaving + future * (stay / total), taken, departed + departing * onward), arriving * entering
 
     start = jnp.zeros_like(leaving).at[0].set(1)
     trail: tuple[Array, ...]
     place, trail = jax.lax.scan(forward, start, (emissions, staying))
     ends = jnp.maximum(jnp.sum(place * ending, axis=0), jnp.finfo(dtype).tiny ** 0.5)
-    carry = ending / ends, jnp.zeros_like(moves), jnp.zeros_like(leaving)
+    carry = ending / ends, jax.tree.map(jnp.zeros_like, moves), jnp.zeros_like(leaving)
     words = emissions, staying, *trail
     (_, taken, departed), links = jax.lax.scan(backward, carry, words, reverse=True)
 
-    offered = _product("m...,i...->mi", departed * leaving / (1 - null_rate), scores.position_mask.astype(dtype))
+    offered = _back(moves, departed * leaving / (1 - null_rate), scores.position_mask.astype(dtype))[0]
     last = _last_kinds(scores)
     counted = jnp.stack([place * ending / ends, ending / jumps.ravel()[last]]) * (scores.words > 0)
-    kinds = jnp.concatenate([_kinds(len(moves) - 1).ravel(), last.ravel()])
-    values = jnp.concatenate([jnp.stack([taken * moves, offered]).reshape(2, -1), counted.reshape(2, -1)], axis=1)
-    statistics = jax.ops.segment_sum(values.T, kinds, jumps.size).T.reshape(2, *jumps.shape)
+    values = jnp.stack([_flat(taken, counted[0]) * _flat(moves, jnp.ones_like(ending)), _flat(offered, counted[1])])
+    statistics = jax.ops.segment_sum(values.T, _flat(kinds, last), jumps.size).T.reshape(2, *jumps.shape)
     return Posterior(links, jnp.where(scores.words > 0, jnp.log(trail[-1]).sum(axis=0) + jnp.log(ends), 0), statistics)
 
 
@@ -77,7 +84,9 @@ def forward_backward(jumps: Float[Array, "3 widths"], scores: Scores, null_rate:
 @usual_promotion
 def viterbi(jumps: Float[Array, "3 widths"], scores: Scores, null_rate: Scalar) -> Int[Array, " words *batch"]:
     """Each word's position on the likeliest path, or -1 for the null word and for padding."""
-    moves, leaving, ending = map(jnp.log, _chain(jumps, scores, null_rate))
+    (moves,), leaving, ending = jax.tree.map(
+        jnp.log, _chain(jumps, _dense_kinds(scores.emissions.shape[1]), scores, null_rate)
+    )
     emissions, staying = map(jnp.log, _masked(scores, null_rate))
     spread = moves.reshape(moves.shape + (1,) * scores.words.ndim)
 
@@ -100,10 +109,43 @@ def viterbi(jumps: Float[Array, "3 widths"], scores: Scores, null_rate: Scalar) 
 update = reweighted
 
 
-def _kinds(positions: int) -> Array:
+def _dense_kinds(positions: int) -> Moves:
     """For each place and position, where the weight of that jump is in the flattened weights."""
     place = jnp.arange(positions + 1)[:, None]
-    return jnp.where(place == 0, FIRST, INNER) * WIDTHS + _column(jnp.arange(positions) + 1 - place)
+    return (jnp.where(place == 0, FIRST, INNER) * WIDTHS + _column(jnp.arange(positions) + 1 - place),)
+
+
+def _block_kinds(positions: int) -> Moves:
+    """The same from the start, into a block from itself and the two beside it, and between blocks further apart."""
+    blocks = jnp.arange(-(-positions // BLOCK))
+    apart = blocks - blocks[:, None]
+    return (
+        FIRST * WIDTHS + _column(jnp.arange(positions) + 1),
+        INNER * WIDTHS + _column(jnp.arange(BLOCK) + BLOCK - jnp.arange(3 * BLOCK)[:, None]),
+        jnp.where(jnp.abs(apart) > 1, INNER * WIDTHS + _column(apart * BLOCK), NO_JUMP),
+    )
+
+
+def _arriving(moves: Moves, departing: Float[Array, " places *batch"]) -> Float[Array, " positions *batch"]:
+    """What arrives at each position. All long jumps share a weight, so far blocks count by their sums alone."""
+    if len(moves) == 1:
+        return _product("mi,m...->i...", moves[0], departing)
+    (first, near, far), batch = moves, departing.shape[1:]
+    padding = [(BLOCK, (len(far) + 1) * BLOCK - len(first))] + [(0, 0)] * len(batch)
+    blocks = jnp.pad(departing[1:], padding).reshape(-1, BLOCK, *batch)
+    arriving = _product("mi,bm...->bi...", near, jnp.concatenate([blocks[:-2], blocks[1:-1], blocks[2:]], axis=1))
+    arriving += _product("ab,a...->b...", far, blocks[1:-1].sum(axis=1))[:, None]
+    return arriving.reshape(-1, *batch)[: len(first)] + first.reshape(-1, *[1] * len(batch)) * departing[0]
+
+
+def _back(moves: Moves, departing: Array, entering: Array) -> tuple[Moves, Array]:
+    """The sum of departing times entering over the jumps of each weight, and what lies onward from each place."""
+    found: tuple[Moves, Array] = jax.vjp(_arriving, moves, departing)[1](entering)
+    return found
+
+
+def _flat(moves: Moves, last: Array) -> Array:
+    return jnp.concatenate([part.ravel() for part in (*moves, last)])
 
 
 def _last_kinds(scores: Scores) -> Array:
@@ -114,14 +156,14 @@ def _column(width: Array) -> Array:
     return jnp.clip(width, -REACH, REACH) + REACH
 
 
-def _chain(jumps: Array, scores: Scores, null_rate: Scalar) -> tuple[Array, Array, Array]:
+def _chain(jumps: Array, kinds: Moves, scores: Scores, null_rate: Scalar) -> tuple[Moves, Array, Array]:
     """The weights of all jumps, what makes chances of them at each place, and the chance of ending there.
 
     Only the last two depend on the sentence, so one matrix product steps a whole batch.
     """
-    weights, valid = jumps.astype(scores.emissions.dtype).ravel(), scores.position_mask
-    moves = weights[_kinds(len(valid))]
-    offered = _product("mi,i...->m...", moves, valid.astype(moves.dtype))
+    weights, valid = jnp.pad(jumps.astype(scores.emissions.dtype).ravel(), (0, 1)), scores.position_mask
+    moves, allowed = tuple(weights[part] for part in kinds), valid.astype(weights.dtype)
+    offered = _back(moves, _after_start(allowed), allowed)[1]
     ending = weights[_last_kinds(scores)] * _after_start(valid, True)
     return moves, (1 - null_rate) / jnp.where(offered > 0, offered, 1), ending / ending.sum(axis=0)
 

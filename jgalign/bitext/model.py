@@ -4,8 +4,8 @@ The forward direction explains each target word by a source word, and the revers
 """
 
 import itertools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,9 +15,11 @@ from jgalign.bitext import hmm, mixture
 from jgalign.bitext.config import Config
 from jgalign.bitext.scores import Posterior, Scores
 from jgalign.bitext.table import Table, null_translation, translation
+from jgalign.ops.control import both_ways
 from jgalign.ops.promotion import usual_promotion
 from jgalign.settings import check_static
 
+Result = TypeVar("Result")
 POSITIONS: dict[str, Any] = {"ibm1": mixture.IBM1, "ibm2": mixture.IBM2, "diagonal": mixture.DIAGONAL, "hmm": hmm}
 
 
@@ -88,10 +90,7 @@ def scores(state: State, batch: Batch) -> tuple[Scores, Scores]:
 @usual_promotion
 def posteriors(state: State, batch: Batch, config: Config) -> tuple[Posterior, Posterior]:
     """Each direction's posteriors and log-likelihoods. The links of both have the axes (target, source, batch)."""
-    forward, reverse = (
-        POSITIONS[config.model].forward_backward(weights, each, config.null_rate)
-        for weights, each in zip(state.positions, scores(state, batch), strict=True)
-    )
+    forward, reverse = _each_way(POSITIONS[config.model].forward_backward, state, batch, config)
     return forward, reverse._replace(links=reverse.links.swapaxes(0, 1))
 
 
@@ -100,11 +99,14 @@ def viterbi(
     state: State, batch: Batch, config: Config
 ) -> tuple[Int[Array, "target batch"], Int[Array, "source batch"]]:
     """Each target word's source position and each source word's target position on the best paths; -1 for none."""
-    forward, reverse = (
-        POSITIONS[config.model].viterbi(weights, each, config.null_rate)
-        for weights, each in zip(state.positions, scores(state, batch), strict=True)
-    )
-    return forward, reverse
+    return _each_way(POSITIONS[config.model].viterbi, state, batch, config)
+
+
+def _each_way(infer: Callable[..., Result], state: State, batch: Batch, config: Config) -> tuple[Result, Result]:
+    forward, reverse = zip(state.positions, scores(state, batch), strict=True)
+    if config.model != "hmm":
+        return infer(*forward, config.null_rate), infer(*reverse, config.null_rate)
+    return both_ways(lambda way, _: infer(*way, config.null_rate), forward, reverse)
 
 
 @usual_promotion

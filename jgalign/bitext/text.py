@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-# Time grows with the cube of a sentence's length. A cell's place and its two words also have to fit 64 bits.
+# Time and memory grow with the product of a pair's two lengths. Two words and a cell's place should fit 64 bits.
 MAX_TOKENS = 2048
 MAX_WORDS = 2**21
 

@@ -15,17 +15,20 @@ import numpy as np
 from jgalign.bitext import model
 from jgalign.bitext.batches import Prepared, keys_of, prepare
 from jgalign.bitext.config import Config
+from jgalign.bitext.shapes import padded_table, resized
 from jgalign.bitext.table import Table
 from jgalign.bitext.text import Bitext, Sentences
+from jgalign.ops.compiling import stage
 
 # In nats, beyond half of one for each token.
 SWAP_EVIDENCE = 3.0
-posteriors = jax.jit(model.posteriors)
+posteriors = stage(model.posteriors, hasty=0)
+# Compiled with less effort, its scattering takes three times as long.
 _count = jax.jit(model.count, donate_argnames="counts")
-_maximise = jax.jit(model.maximise)
-_add = jax.jit(functools.partial(jax.tree.map, jnp.add))
-_init = jax.jit(model.init)
-_no_counts = jax.jit(model.no_counts)
+_maximise = stage(model.maximise, hasty=0)
+_add = stage(functools.partial(jax.tree.map, jnp.add), hasty=0)
+_init = stage(model.init, hasty=0)
+_no_counts = stage(model.no_counts, hasty=0)
 
 
 class Trained(NamedTuple):
@@ -47,8 +50,12 @@ class Trained(NamedTuple):
 
     def state(self) -> model.State:
         """The probabilities."""
-        state: model.State = _maximise(self.counts, self.positions, self.table, self.config)
-        return state
+        return resized(self.padded_state(), self.table)
+
+    def padded_state(self) -> model.State:
+        """The same in the sizes that `train` has compiled for."""
+        table = padded_table(self.table)
+        return _maximise(resized(self.counts, table), self.positions, table, self.config)
 
     def adapt(self, text: Bitext) -> tuple["Trained", Prepared]:
         """The model with room for the words and pairs of a new text, and that text prepared for it."""
@@ -57,12 +64,9 @@ class Trained(NamedTuple):
         text = Bitext(text.source.after(self.words[0]), text.target.after(self.words[1]))
         prepared = prepare(text, self.config, self.table)
         old, size = np.searchsorted(keys_of(prepared.table), keys_of(self.table)), len(prepared.table.prior)
-        pairs = tuple(jnp.zeros(size, part.dtype).at[old].set(part) for part in self.counts.pairs)
-        forward, reverse = (
-            jnp.pad(part, (0, len(side.words) - len(part)))
-            for part, side in zip(self.counts.null, text[::-1], strict=True)
-        )
-        counts = self.counts._replace(pairs=pairs, null=(forward, reverse))
+        pairs = np.zeros((len(self.counts.pairs), size), self.counts.pairs[0].dtype)
+        pairs[:, old] = self.counts.pairs
+        counts = resized(self.counts._replace(pairs=jax.device_put(tuple(pairs))), prepared.table)
         return self._replace(
             words=(text.source.words, text.target.words), table=prepared.table, counts=counts
         ), prepared
@@ -96,18 +100,19 @@ class Trained(NamedTuple):
 
 def train(prepared: Prepared, config: Config, progress: Callable[[str, int, int], None] = lambda *_: None) -> Trained:
     """`config.first_rounds` of IBM 1, then `config.rounds` of its model. Each round is `model.step`."""
-    table, batches = prepared.table, prepared.batches
+    table, batches = padded_table(prepared.table), prepared.batches
     if not batches:
         raise ValueError("the text has no pair with words on both sides")
-    stages = [dataclasses.replace(config, model="ibm1")] * config.first_rounds + [config] * config.rounds
-    state = _init(table, stages[0])
-    for done, stage in enumerate(stages):
-        if done and stage.model != stages[done - 1].model:
-            state = _init(table, stage, state)
-        counts = _expect(state, batches, stage, functools.partial(progress, f"round {done + 1} of {len(stages)}"))
-        if done + 1 < len(stages):
-            state = _maximise(counts, state.positions, table, stage)
-    return Trained((prepared.text.source.words, prepared.text.target.words), config, table, counts, state.positions)
+    rounds = [dataclasses.replace(config, model="ibm1")] * config.first_rounds + [config] * config.rounds
+    state = _init(table, rounds[0])
+    for done, each in enumerate(rounds):
+        if done and each.model != rounds[done - 1].model:
+            state = state._replace(positions=_init(table, each).positions)
+        counts = _expect(state, batches, each, functools.partial(progress, f"round {done + 1} of {len(rounds)}"))
+        if done + 1 < len(rounds):
+            state = _maximise(counts, state.positions, table, each)
+    words = prepared.text.source.words, prepared.text.target.words
+    return Trained(words, config, prepared.table, resized(counts, prepared.table), state.positions)
 
 
 def _expect(
@@ -120,12 +125,13 @@ def _expect(
         counts: model.Counts = _no_counts(state, config)
         statistics = np.array(counts.positions)
         counts = counts._replace(positions=jax.device_put(np.zeros(2, statistics.dtype)))
+        nothing = jax.device_put(np.zeros((), statistics.dtype))
         for place, batch in enumerate(itertools.takewhile(lambda _: not stopped.is_set(), part)):
             report(place, len(part))
             # The statistics are added apart, so that all models share one compiled `count` for each shape.
             forward, reverse = posteriors(state, batch, config)
             statistics += np.stack([forward.statistics, reverse.statistics])
-            counts = _count(counts, batch, forward._replace(statistics=0.0), reverse._replace(statistics=0.0))
+            counts = _count(counts, batch, *(way._replace(statistics=nothing) for way in (forward, reverse)))
         return counts._replace(positions=jax.device_put(statistics))
 
     with ThreadPoolExecutor(1) as pool:

@@ -15,6 +15,7 @@ from jgalign.cli.tables import check_words, read_sides
 from jgalign.evaluation.translation import padded_answers, translation_ranks
 from jgalign.io.lexicon import read_lexicon
 from jgalign.io.vectors import Table
+from jgalign.ops.compiling import light_stage
 from jgalign.ops.neighbours import by_distance
 
 # Every fifth source word is held out, up to this many.
@@ -66,7 +67,7 @@ def _held_out_ranks(rows: tuple[np.ndarray, np.ndarray], pairs: np.ndarray, tabl
     return np.asarray(translation_ranks(queries, candidates, np.arange(len(tested)), answers, criterion))  # type: ignore[arg-type]
 
 
-_mapped = jax.jit(lambda mapping, source, target: (mapping.map_source(source), mapping.map_target(target)))
+_mapped = light_stage(lambda mapping, source, target: (mapping.map_source(source), mapping.map_target(target)))
 
 
 def _judged(ranks: np.ndarray, pairs: int, candidates: int) -> tuple[bool, dict[str, object]]:

@@ -16,7 +16,7 @@ from absl.flags import argparse_flags
 import jgalign
 from jgalign.cli.arguments import COMMANDS, OUTPUTS, add_shared
 from jgalign.cli.console import BAD_INPUT, warn
-from jgalign.cli.process import Stopped, keep_compiled_code, stoppable
+from jgalign.cli.process import Stopped, keep_compiled_code, spare_the_cores, stoppable
 from jgalign.io.errors import InputError
 
 OUT_OF_MEMORY = "RESOURCE_EXHAUSTED", "Out of memory"
@@ -38,6 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     if arguments is None:
         keep_compiled_code()
+        spare_the_cores()
     try:
         with stoppable() if arguments is None else contextlib.nullcontext():
             _settle(options)

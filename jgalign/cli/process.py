@@ -1,7 +1,8 @@
-"""What only a program may set, and no library: signals, and where JAX keeps what it has compiled."""
+"""What only a program may set, and no library: signals, threads, and where JAX keeps what it has compiled."""
 
 import _thread
 import contextlib
+import gc
 import os
 import re
 import signal
@@ -68,6 +69,14 @@ def stoppable() -> Iterator[None]:
             raise Stopped(received[0])
 
 
+def spare_the_cores() -> None:
+    """Spend no time on idle work."""
+    # Importing and tracing make millions of small objects, and hardly any cycles.
+    gc.set_threshold(100_000)
+    # OpenBLAS's threads would spin after every small factorisation, in XLA's way.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+
+
 def keep_compiled_code() -> None:
     """Give JAX a cache in the user's folder, unless it has one, and have that mend itself."""
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
@@ -77,7 +86,9 @@ def keep_compiled_code() -> None:
             if os.access(folder, os.W_OK):
                 os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
                 os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(CACHE_BYTES))
-                os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+                os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.02")
+    # jaxlib 0.10.1 logs a false alarm about the processor for every program that it loads.
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     show = warnings.showwarning
 
     def mend(message: Any, *rest: Any, **keywords: Any) -> None:

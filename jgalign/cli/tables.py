@@ -1,6 +1,7 @@
 """Tables of vectors as the commands use them."""
 
 import argparse
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from jgalign.io.lookup import finder
 from jgalign.io.mapping import read_mapping
 from jgalign.io.vectors import Table, check_writable, read_table, write_table
 from jgalign.mapping import Mapping, SpaceMap
+from jgalign.ops.compiling import light_stage
 
 # Numbers mapped at a time, so that no temporary is as large as the table.
 CHUNK_NUMBERS = 6_000_000
@@ -38,7 +40,7 @@ def mapped(
 ) -> Table:
     """The table that was read from `path`, in the shared space or in the raw one of the map `into`."""
     check_dimension(path, table, space_map)
-    shapes = _apply.eval_shape(space_map, into, embedding_of(table, slice(1)), exact)
+    shapes = jax.eval_shape(functools.partial(_apply, exact=exact), space_map, into, embedding_of(table, slice(1)))
     arrays = jax.tree.map(lambda part: np.empty((len(table.words), *part.shape[1:]), np.float32), shapes)
     size = max(1, CHUNK_NUMBERS // sum(part.size for part in jax.tree.leaves(shapes)))
     for rows in (slice(first, first + size) for first in range(0, len(table.words), size)):
@@ -50,7 +52,7 @@ def mapped(
     return Table(table.words, *arrays)
 
 
-@jax.jit(static_argnames="exact")
+@functools.partial(light_stage, static=("exact",))
 def _apply(space_map: SpaceMap, into: SpaceMap | None, rows: Embedding, exact: bool) -> Embedding:
     return space_map.apply(rows, exact=exact) if into is None else Mapping(space_map, into).to_target(rows, exact=exact)
 

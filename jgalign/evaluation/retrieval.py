@@ -1,5 +1,6 @@
 """The criteria by which translations are retrieved."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple, get_args
 
@@ -9,14 +10,16 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
-from jgalign.embedding import Embedding, as_embedding, usable
+from jgalign.embedding import Embedding, as_array, as_embedding, usable
 from jgalign.ops import gaussian
+from jgalign.ops.compiling import stage
 from jgalign.ops.control import traced
 from jgalign.ops.neighbours import Neighbours, by_distance, hubness, top_products
 from jgalign.ops.normalise import standardised, unit
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
 from jgalign.options import Criterion
+from jgalign.retrieval.pruning import best_less_hubness, worth_pruning
 
 CRITERIA = get_args(Criterion)
 SIMILARITIES: dict[str, Callable[[Embedding, Embedding], Array]] = {
@@ -24,6 +27,7 @@ SIMILARITIES: dict[str, Callable[[Embedding, Embedding], Array]] = {
     "kl": lambda query, target: -gaussian.kl_divergence(query, target),
     "likelihood": gaussian.log_expected_likelihood,
 }
+BY_CSLS = ("csls", "dispersion")
 GAUSSIAN_CRITERIA = ("dispersion", *SIMILARITIES)
 # What CSLS loses for a difference of one standard deviation in log-volume.
 DISPERSION_PENALTY = 0.04
@@ -65,7 +69,7 @@ def translate(
     return found
 
 
-def checked_rows(rows: ArrayLike, count: int, name: str, least: int = 0) -> Array | np.ndarray:
+def checked_rows(rows: ArrayLike, count: int, name: str, least: int = 0) -> Array:
     """`rows` as an array, refused if they are known and one is not among `count`. `name` is for the message."""
     if traced(rows):
         return jnp.asarray(rows)
@@ -74,7 +78,7 @@ def checked_rows(rows: ArrayLike, count: int, name: str, least: int = 0) -> Arra
         raise TypeError(f"{name} must be integers, but are {rows.dtype}")
     if len(outside := rows[(rows < least) | (rows >= count)]):
         raise ValueError(f"{name} must be from {least} to {count - 1}, but one is {outside[0]}")
-    return rows
+    return as_array(rows, np.int32)
 
 
 def only_in_range(found: Neighbours, rows: Array, count: int) -> Neighbours:
@@ -89,7 +93,7 @@ def similarity_by(criterion: str, query: Embedding, target: Embedding) -> Array:
     return jnp.where(jnp.isfinite(scores), scores, -jnp.inf)
 
 
-@jax.jit(static_argnames=("k", "criterion"))
+@functools.partial(stage, static=("k", "criterion"))
 def _translate(source: Embedding, target: Embedding, rows: Array, k: int, criterion: Criterion | None) -> Neighbours:
     source, target, criterion = _checked(source, target, criterion)
     if criterion in SIMILARITIES:
@@ -100,8 +104,12 @@ def _translate(source: Embedding, target: Embedding, rows: Array, k: int, criter
             return Neighbours(indices, scores)
 
         return only_in_range(jax.lax.map(best, jnp.arange(len(rows))), rows, len(source.mean))
-    queries, candidates, query_bias, candidate_bias = _bilinear(source, target, rows, criterion)
-    indices, scores = top_products(queries, candidates, k, bias=candidate_bias)
+    prune = criterion in BY_CSLS and worth_pruning(len(rows), k, len(source.mean), len(target.mean))
+    queries, candidates, query_bias, candidate_bias = _bilinear(source, target, rows, criterion, hubs=not prune)
+    if prune:
+        indices, scores = best_less_hubness(matmul(queries, candidates.T) + candidate_bias, target.mean, source.mean, k)
+    else:
+        indices, scores = top_products(queries, candidates, k, bias=candidate_bias)
     return only_in_range(Neighbours(indices, scores + query_bias[:, None]), rows, len(source.mean))
 
 
@@ -139,7 +147,10 @@ def _dispersion(side: Embedding) -> Float[Array, " n"]:
     return jnp.where(known, standardised(volumes, known), 0)
 
 
-def _bilinear(source: Embedding, target: Embedding, rows: Array, criterion: Criterion) -> Bilinear:
+def _bilinear(
+    source: Embedding, target: Embedding, rows: Array, criterion: Criterion, *, hubs: bool = True
+) -> Bilinear:
+    """A criterion's scores; without `hubs`, all but the candidates' hubness."""
     queries, candidates = source.mean[rows], target.mean
     if criterion == "euclidean":
         queries, candidates = queries - candidates.mean(0), candidates - candidates.mean(0)
@@ -149,7 +160,10 @@ def _bilinear(source: Embedding, target: Embedding, rows: Array, criterion: Crit
     if criterion == "nn":
         return Bilinear(unit(queries), unit(candidates), jnp.zeros(len(rows), candidates.dtype), absent)
     csls = Bilinear(
-        2 * unit(queries), unit(candidates), -hubness(queries, candidates), absent - hubness(candidates, source.mean)
+        2 * unit(queries),
+        unit(candidates),
+        -hubness(queries, candidates),
+        absent - (hubness(candidates, source.mean) if hubs else 0),
     )
     if criterion == "csls":
         return csls

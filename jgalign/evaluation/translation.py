@@ -1,8 +1,8 @@
 """Word translation accuracy against a lexicon."""
 
+import functools
 from collections.abc import Collection
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
@@ -10,17 +10,18 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jgalign.embedding import Embedding, as_embedding
 from jgalign.evaluation.retrieval import checked_rows, scorer
+from jgalign.ops.compiling import stage
 from jgalign.ops.neighbours import in_blocks
 from jgalign.ops.promotion import usual_promotion
 from jgalign.options import Criterion
 
 
-def padded_answers(answers: Collection[list[int]]) -> Int[Array, "n a"]:
+def padded_answers(answers: Collection[list[int]]) -> Int[np.ndarray, "n a"]:
     """Each query's right target rows in the form that `translation_ranks` takes."""
     padded = np.full((len(answers), max(map(len, answers))), -1)
     for row, right in zip(padded, answers, strict=True):
         row[: len(right)] = right
-    return jnp.asarray(padded)
+    return padded
 
 
 @usual_promotion
@@ -28,7 +29,7 @@ def translation_ranks(
     source: Embedding | ArrayLike,
     target: Embedding | ArrayLike,
     rows: Int[Array | np.ndarray, " n"],
-    answers: Int[Array, "n a"],
+    answers: Int[Array | np.ndarray, "n a"],
     criterion: Criterion | None = None,
 ) -> Int[Array, " n"]:
     """For each of the source's `rows`, the rank from 1 of its best-placed right answer among all targets.
@@ -45,7 +46,7 @@ def translation_ranks(
     return ranks
 
 
-@jax.jit(static_argnames="criterion")
+@functools.partial(stage, static=("criterion",))
 def _ranks(source: Embedding, target: Embedding, rows: Array, answers: Array, criterion: Criterion | None) -> Array:
     score, size = scorer(source, target, rows, criterion), len(target.mean)
 

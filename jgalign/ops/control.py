@@ -13,6 +13,11 @@ Operand = TypeVar("Operand")
 Tree = TypeVar("Tree")
 
 
+def for_device(cpu: int, accelerator: int) -> int:
+    """The size that suits the default device."""
+    return cpu if jax.default_backend() == "cpu" else accelerator
+
+
 def traced(tree: Any) -> bool:
     """Whether any value in `tree` is known only to a transformation such as `jit` or `vmap`."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
@@ -43,6 +48,42 @@ def repeat(wanted: Callable[[Tree], Bool[Array, ""]], turn: Callable[[Tree], Tre
             return state
         state = turn(state)
     return jax.lax.while_loop(wanted, turn, state)
+
+
+def some_turns(
+    wanted: Callable[[Tree], Bool[Array, ""]],
+    turn: Callable[[Tree], Tree],
+    state: Tree,
+    most: int,
+    *,
+    spare: bool = False,
+) -> Tree:
+    """Apply `turn` while it is `wanted` but, on an accelerator, at `most` so many times. The caller goes on from there.
+
+    A GPU waits for its host at every check of a loop whose length it does not know. So it makes all the turns, and
+    keeps those that were wanted, or the `spare` ones too.
+    """
+    turn = jax.jit(turn)
+    return _by_platform(
+        lambda state: jax.lax.while_loop(wanted, turn, state),
+        lambda state: jax.lax.fori_loop(0, most, lambda _, old: choose(spare | wanted(old), turn(old), old), state),
+        state,
+    )
+
+
+def at_least_once(wanted: Callable[[Tree], Bool[Array, ""]], turn: Callable[[Tree], Tree], state: Tree) -> Tree:
+    """Apply `turn` while it is `wanted`, as it must be at first. An accelerator is spared that first check."""
+    turn = jax.jit(turn)
+    return _by_platform(
+        lambda state: jax.lax.while_loop(wanted, turn, state),
+        lambda state: jax.lax.while_loop(wanted, turn, turn(state)),
+        state,
+    )
+
+
+def _by_platform(cpu: Callable[[Tree], Tree], accelerator: Callable[[Tree], Tree], state: Tree) -> Tree:
+    result: Tree = jax.lax.platform_dependent(state, cpu=cpu, default=accelerator)
+    return result
 
 
 def when(wanted: Bool[Array, ""], make: Callable[[Operand], Tree], operand: Operand, otherwise: Tree | None) -> Tree:

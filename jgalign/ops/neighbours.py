@@ -7,13 +7,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jgalign.ops.control import for_device
 from jgalign.ops.normalise import unit
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
 
-# A block holds about this many scores (16 MB, within a CPU's cache), but never so few rows that the
-# product is slow.
-BLOCK_SCORES = 4_000_000
+# A block holds about this many scores, within a CPU's cache or enough to fill an accelerator, but never so few rows
+# that the product is slow.
+BLOCK_SCORES = 4_000_000, 64_000_000
 MIN_BLOCK_ROWS = 256
 # The neighbourhood size of Conneau et al. 2018.
 CSLS_NEIGHBOURS = 10
@@ -38,7 +39,7 @@ def by_distance(dimension: int) -> bool:
 def in_blocks(function: Callable[..., Tree], width: int, *arrays: Array) -> Tree:
     """`function(*arrays)` a block of rows at a time, where it needs `width` scores for each row."""
     count = len(arrays[0])
-    blocks = max(1, -(-count // max(MIN_BLOCK_ROWS, BLOCK_SCORES // width)))
+    blocks = max(1, -(-count // max(MIN_BLOCK_ROWS, for_device(*BLOCK_SCORES) // width)))
     if blocks == 1:
         return function(*arrays)
     rows = -(-count // blocks)

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jgalign.ops.control import at_least_once, some_turns
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
 
@@ -20,6 +21,8 @@ PROBES = 8
 LARGE = 200
 # Orthogonality is not worth checking until the smallest singular value is expected above this.
 NEARLY_DONE = 0.9999
+# An accelerator makes so many turns between checks, which is enough for a step of the search.
+UNCHECKED = 10
 
 
 @jax.jit
@@ -84,10 +87,12 @@ def _polar(matrix: Array, floor: Array, slack: Array) -> Array:
     def until_check(state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
         # A loop and not a branch, whose two sides every run of a batch would pay for.
         x, low, _, turns = state
-        x, low, _, turns = jax.lax.while_loop(
+        x, low, _, turns = some_turns(
             lambda each: ~each[2] & (each[3] < MAX_TURNS) & ~jnp.isnan(each[1]),
             next_turn,
             (x, low, jnp.array(False), turns),
+            UNCHECKED,
+            spare=True,
         )
         return x, low, error(x), turns
 
@@ -103,7 +108,7 @@ def _polar(matrix: Array, floor: Array, slack: Array) -> Array:
     x, low = turn(x / ceiling, gram / ceiling**2, jnp.clip(floor / (largest * ceiling), MIN_FLOOR, 1))
     tolerance = jnp.maximum(4 * eps * size, 2 * slack * size**0.5)
     start = x, low, jnp.array(jnp.inf, matrix.dtype), jnp.array(0)
-    return jax.lax.while_loop(lambda state: (state[2] > tolerance) & (state[3] < MAX_TURNS), until_check, start)[0]
+    return at_least_once(lambda state: (state[2] > tolerance) & (state[3] < MAX_TURNS), until_check, start)[0]
 
 
 def _gram(x: Array) -> Array:

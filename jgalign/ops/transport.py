@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jgalign.ops.control import some_turns
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
 
@@ -20,6 +21,8 @@ MAX_LOG_SCALING = 25.0
 MIN_SUM = 1e-20
 # Rounding alone can leave an error of this many machine epsilons for each row and column.
 ROUNDING = 4
+# An accelerator makes so many iterations between checks, which is enough for nine in ten of the paper's plans.
+UNCHECKED = 32
 
 
 class Transport(NamedTuple):
@@ -150,8 +153,11 @@ def sinkhorn(
         # The columns begin as if they were right, so the first iteration scales the rows alone.
         zeros = jnp.zeros_like(rows), jnp.zeros_like(columns)
         unscaled = _Scaling(*zeros, columns, jnp.array(jnp.inf, dtype), iterations, jnp.array(False))
-        state = jax.lax.while_loop(
-            lambda state: (state.iterations == iterations) | (unfinished(state) & in_range(state)), iterate, unscaled
+        state = some_turns(
+            lambda state: (state.iterations == iterations) | (unfinished(state) & in_range(state)),
+            iterate,
+            unscaled,
+            UNCHECKED,
         )
         return kernel, column_shift + epsilon * state.log_columns, state
 

@@ -12,11 +12,14 @@ from jgalign.alignment import paper
 from jgalign.alignment.align import Result, align
 from jgalign.alignment.config import Config, PaperConfig
 from jgalign.embedding import Embedding, as_embedding
+from jgalign.ops.buckets import bucket
 from jgalign.ops.compiling import stage
+from jgalign.ops.control import for_device
 from jgalign.ops.neighbours import BLOCK_SCORES, MIN_BLOCK_ROWS
 from jgalign.ops.promotion import usual_promotion
 from jgalign.parallel.mesh import AXIS, SPLIT, WHOLE, on_each, padded
 
+# The budget on a device that does not tell its memory.
 MEMORY = 8 * 2**30
 # How many arrays the size of a plan, of a block of scores and of the training words a run holds at once.
 PLANS, BLOCKS, COPIES = 4, 3, 18
@@ -42,7 +45,7 @@ def sweep(
         config: Its rates and weights may be arrays. Keys of shape (seeds, 1) and a rate of shape
             (rates,) give a result of shape (seeds, rates).
         dictionary: As in `align`.
-        memory: The bytes that a device may spend on runs side by side; 8 GiB by default. A CPU gains
+        memory: The bytes that a device may spend on runs side by side; by default half of its memory. A CPU gains
             nothing by that, and by default makes one run at a time.
         mesh: Devices to share the runs among; see `device_mesh`.
 
@@ -56,7 +59,8 @@ def sweep(
     if not jnp.issubdtype(keys.dtype, jax.dtypes.prng_key):
         keys = jax.random.wrap_key_data(keys)
     if memory is None:
-        memory = 0 if (jax.default_backend() if mesh is None else mesh.devices.flat[0].platform) == "cpu" else MEMORY
+        device = (jax.local_devices() if mesh is None else mesh.local_devices)[0]
+        memory = 0 if device.platform == "cpu" else (device.memory_stats() or {}).get("bytes_limit", 2 * MEMORY) // 2
     pairs = None if dictionary is None else jnp.asarray(dictionary)
     result: Result = _sweep(
         keys, source, target, config, pairs, max(memory // run_bytes(source, target, config), 1), mesh
@@ -67,17 +71,18 @@ def sweep(
 def run_bytes(source: Embedding, target: Embedding, config: Config | PaperConfig) -> int:
     """An estimate from above of the memory that one more run takes. It does not grow with the vocabulary."""
     words, dimension = map(max, source.mean.shape, target.mean.shape)
+    words = bucket(words)
     if isinstance(config, PaperConfig):
         side = min(words, max(config.start_words, *(batch for batch, _ in paper.schedule(config)), 1))
         whole = source.factor is not None or target.factor is not None
         numbers = PLANS * side**2 + COPIES * side * dimension ** (1 + whole)
         return source.mean.dtype.itemsize * numbers + run_bytes(source, target, config.check)
     start, refined = min(words, config.start_words), min(words, config.most_words)
-    scores = min(refined**2, max(BLOCK_SCORES, MIN_BLOCK_ROWS * refined))
+    scores = min(refined**2, max(for_device(*BLOCK_SCORES), MIN_BLOCK_ROWS * refined))
     return source.mean.dtype.itemsize * (PLANS * start**2 + BLOCKS * scores + COPIES * refined * dimension)
 
 
-@functools.partial(stage, static=("most", "mesh"))
+@functools.partial(stage, static=("most", "mesh"), hasty=0)
 def _sweep(
     keys: Array,
     source: Embedding,

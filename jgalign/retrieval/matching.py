@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
@@ -92,6 +91,8 @@ def _match(mapping: Mapping, sides: tuple[Array, ...], masks: tuple[Array | None
 
 
 def _assigned(source: Points, target: Points) -> Int[Array, " n"]:
+    import optax
+
     x, y = source.vectors, target.vectors
     costs = jnp.sum(x**2, axis=1)[:, None] + jnp.sum(y**2, axis=1) - 2 * matmul(x, y.T)
     # Every pair with an absent row costs the same, and more than any other, so as few as can be are used.

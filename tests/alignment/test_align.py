@@ -55,6 +55,22 @@ def test_own_starts_replace_the_default_ones_and_initial_goes_first():
     assert (status.aligned, status.starts) == (False, 1)
 
 
+def test_another_size_in_the_same_bucket_compiles_nothing_and_a_start_sees_no_padding(caplog):
+    for rows in (300, 311):
+        x = clustered(1, rows, 16)
+        caplog.clear()
+        with jax.log_compiles():
+            assert jgalign.align(jax.random.key(0), x, copy_of(x)[0]).status.aligned
+    assert "Compiling" not in caplog.text
+
+    def start(_, problem):
+        np.testing.assert_array_equal(problem.source.embedding.mean, x)
+        assert problem.heads(4000)[0].present.all()
+        return jgalign.Mapping.from_matrix(np.eye(16))
+
+    assert jgalign.align(jax.random.key(0), x, x, starts=[start]).status.aligned
+
+
 def test_the_verdict_is_that_of_assess():
     x = clustered(1, *SHAPE)
     y, _ = copy_of(x)

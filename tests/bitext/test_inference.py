@@ -1,6 +1,7 @@
 """Every model of positions against the enumeration of all alignments, in float64."""
 
 import functools
+import inspect
 import itertools
 import math
 
@@ -89,3 +90,12 @@ def test_a_long_sentence_does_not_underflow():
     posterior, best = compiled("hmm")(hmm.init(), scores)
     np.testing.assert_allclose(posterior.links, np.eye(400), atol=1e-3)
     assert best.tolist() == list(range(400))
+
+
+def test_a_long_sentence_in_blocks_gets_what_the_dense_product_gives(monkeypatch):
+    scores = Scores(np.exp(normal(0, 9, 275, 2)), np.exp(normal(1, 9, 2)), np.array([9, 7]), np.array([275, 100]))
+    arguments = np.exp(normal(2, *hmm.init().shape)), scores, NULL_RATE
+    blocked = hmm.forward_backward(*arguments)
+    monkeypatch.setattr(hmm, "MAX_DENSE", 275)
+    dense = jax.jit(inspect.unwrap(hmm.forward_backward))(*arguments)
+    jax.tree.map(functools.partial(np.testing.assert_allclose, rtol=1e-4, atol=1e-7), blocked, dense)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import digamma
 
-from jgalign.bitext import batches, model
+from jgalign.bitext import model, shapes
 from jgalign.bitext.batches import prepare
 from jgalign.bitext.config import Config
 from jgalign.bitext.decoding import link
@@ -63,8 +63,8 @@ def test_the_host_loop_gives_what_pure_steps_do_however_the_text_is_cut(monkeypa
     state = jax.lax.scan(lambda state, _: model.step(state, parts, table, config), model.init(table, config), length=2)[
         0
     ]
-    monkeypatch.setattr(batches, "SHAPE_CELLS", 1500)
-    monkeypatch.setattr(batches, "BATCH_CELLS", 1000)
+    monkeypatch.setattr(shapes, "SHAPE_CELLS", 500)
+    monkeypatch.setattr(shapes, "BATCH_CELLS", (1000, 1000))
     cut = prepare(TEXT, config)
     assert len(cut.batches) > len({batch.cells.shape for batch in cut.batches}) > 1
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), train(cut, config).state(), state)
@@ -72,7 +72,7 @@ def test_the_host_loop_gives_what_pure_steps_do_however_the_text_is_cut(monkeypa
 
 @given(st.lists(st.tuples(*[st.lists(st.sampled_from("abcdefg"), max_size=6)] * 2), min_size=1, max_size=9))
 def test_batches_hold_each_pair_once_and_the_table_just_the_words_that_meet(pairs):
-    text, table, parts, lines = jax.device_get(prepare(Bitext.from_pairs(pairs), Config()))
+    text, table, parts, lines = jax.device_get(prepare(Bitext.from_pairs(pairs), Config(learn_copies=True)))
     named = [
         (text.source.words[i], text.target.words[j])
         for i, j in zip(table.source.words, table.target.words, strict=True)
@@ -85,6 +85,20 @@ def test_batches_hold_each_pair_once_and_the_table_just_the_words_that_meet(pair
         for column, line in enumerate(part[part >= 0]):
             for (i, e), (j, f) in itertools.product(*map(enumerate, pairs[line])):
                 assert named[batch.cells[j, i, column]] == (e, f)
+
+
+def test_another_small_text_compiles_nothing(caplog):
+    for seed, count in ((1, 150), (2, 97)):
+        caplog.clear()
+        with jax.log_compiles():
+            prepared = prepare(Bitext.from_pairs(parallel(seed, count)[0]), Config())
+            link(train(prepared, Config()), prepared)
+    assert "Compiling" not in caplog.text
+
+
+def test_a_lopsided_pair_is_not_padded_to_a_square():
+    source, target = np.array([1024, 5, *[20] * 99]), np.array([5, 1024, *[22] * 99])
+    assert {(rows, columns) for _, rows, columns in shapes.groups(source, target)} == {(1024, 64), (64, 1024), (64, 64)}
 
 
 def test_planted_links_and_words_are_found():

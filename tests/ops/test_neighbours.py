@@ -17,7 +17,7 @@ def test_top_products_equals_sorting(n, m, k):
 
 
 def test_csls_equals_its_definition_over_several_blocks(monkeypatch):
-    monkeypatch.setattr(neighbours, "BLOCK_SCORES", 1)
+    monkeypatch.setattr(neighbours, "BLOCK_SCORES", (1, 1))
     x, y = normal(0, 700, 6), normal(1, 530, 6)
     cosine = unit(x.astype(float)) @ unit(y.astype(float)).T
     csls = 2 * cosine - np.sort(cosine, 1)[:, -10:].mean(1, keepdims=True) - np.sort(cosine, 0)[-10:].mean(0)

@@ -45,5 +45,5 @@ def test_vmapped_runs_lower_for_accelerators_with_precision_pinned_and_no_branch
     assert products
     assert all("HIGHEST" in line for line in products)
     program = str(jax.make_jaxpr(jgalign.align)(KEY, x, x, config))
-    assert "cond[" not in program
-    assert "callback" not in program
+    assert program.count("cond[") == program.count("branches_platforms=(")
+    assert "callback" not in text

@@ -14,6 +14,7 @@ from jgalign.mapping import Mapping, SpaceMap
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
 from jgalign.ops.spectral import matrix_powers
+from jgalign.settings import Scalar
 
 # In a rotation, an axis counts by this power of how much the pairs agree on it.
 STRENGTH_POWER = 0.2
@@ -100,13 +101,13 @@ def fit_similarity(moments: Moments) -> Mapping:
 
 @usual_promotion
 def fit_reweighted(
-    moments: Moments, power: float = CORRELATION_POWER, dewhitening: float = DEWHITENING, *, alike: bool = False
+    moments: Moments, power: float = CORRELATION_POWER, dewhitening: float = DEWHITENING, *, alike: Scalar = 0.0
 ) -> Mapping:
     """Whiten each side, turn them onto each other, weigh each axis by its correlation, and partly de-whiten.
 
     `power` is that of the correlation, and `dewhitening` the share of the whitening that is undone. Each side gets
-    back its own spread, which keeps self-learning near a rotation. If they are de-whitened `alike`, pairs that any
-    linear map relates come out equal.
+    back its own spread, which keeps self-learning near a rotation. At an `alike` of 1 both get back the same, and
+    pairs that any linear map relates come out equal.
     """
 
     def fit(means: Moments) -> Mapping:
@@ -117,7 +118,7 @@ def fit_reweighted(
         inverse, weights = matrix_powers(matmul(cross.T, cross), (-0.5, power / 2))
         turn = matmul(cross, inverse)
         backs = [matmul(matmul(turn.T, source_back), turn), target_back]
-        backs = [(backs[0] + backs[1]) / 2] * 2 if alike else backs
+        backs = [back + alike * (other - back) / 2 for back, other in (backs, backs[::-1])]
         left, right = (
             matmul(matmul(white, weights), back)
             for white, back in zip((matmul(source_white, turn), target_white), backs, strict=True)
@@ -128,6 +129,13 @@ def fit_reweighted(
         return Mapping(*(dataclasses.replace(SpaceMap.affine(side), fidelity=fidelity) for side in (left, right)))
 
     return _onto_smaller(fit, moments)
+
+
+def explained(moments: Moments) -> Float[Array, ""]:
+    """The mean squared canonical correlation: near 1 for pairs that a linear map relates, and near 0 by chance."""
+    means = moments.means()
+    left, right = (_whitening(side, means.weight)[0] for side in (means.source, means.target))
+    return jnp.sum(matmul(matmul(left, means.cross), right) ** 2) / min(means.cross.shape)
 
 
 @usual_promotion

@@ -1,5 +1,6 @@
 """A start by optimal transport between a few words, in a few principal components."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -8,12 +9,13 @@ import optax
 from jaxtyping import Array, PRNGKeyArray
 
 from jgalign.alignment import wasserstein
+from jgalign.alignment.config import Config
 from jgalign.alignment.problem import AXES, Points, Problem
 from jgalign.alignment.refinement.loop import known_moments
 from jgalign.alignment.relaxation import relaxation_start
 from jgalign.alignment.starts.hints import hint_cost, log_ranks, profile
 from jgalign.mapping import Mapping
-from jgalign.ops.compiling import stage
+from jgalign.ops.compiling import compile_ahead, stage
 from jgalign.ops.control import both_ways
 from jgalign.ops.normalise import average, unit
 from jgalign.ops.products import matmul
@@ -42,37 +44,63 @@ class Recipe(NamedTuple):
     whitening: Scalar = 0.0
 
 
-@stage
+class Relaxed(NamedTuple):
+    """What the steps begin with. The first three have a part for each side.
+
+    Attributes:
+        points: The recipe's points.
+        hints: What describes each of them.
+        batches: Each step's rows.
+        rotation: The first guess.
+        pull: What the known pairs take from every gradient.
+    """
+
+    points: tuple[Points, Points]
+    hints: tuple[Array, Array]
+    batches: tuple[Array, Array]
+    rotation: Array
+    pull: Array
+
+
 def transport_start(key: PRNGKeyArray, problem: Problem, recipe: Recipe | None = None) -> Mapping:
     """Frank-Wolfe on the convex relaxation, then stochastic Wasserstein Procrustes.
 
     Known pairs take the relaxation's place, and pull on every step.
     """
-    recipe, config = Recipe() if recipe is None else recipe, problem.config
+    return _descended(_relaxed(key, problem, Recipe() if recipe is None else recipe), problem.config)
+
+
+def compile_transport_start(key: PRNGKeyArray, problem: Problem, recipe: Recipe) -> None:
+    """Begin to compile it; see `compile_ahead`."""
+    compile_ahead(_descended, compile_ahead(_relaxed, key, problem, recipe), problem.config)
+
+
+@stage
+def _relaxed(key: PRNGKeyArray, problem: Problem, recipe: Recipe) -> Relaxed:
+    config = problem.config
     # Equal shares of two vocabularies match only if neither is much the longer.
     words = min(config.start_words, 3 * min(len(cloud.present) for cloud in problem[:2]) // 2)
     limit = 3 * jnp.minimum(problem.source.present.sum(), problem.target.present.sum()) // 2
     sides = [(cloud.points(cloud.head(words)), cloud.embedding.mean[cloud.head(words)]) for cloud in problem[:2]]
     (x, source_hint), (y, target_hint) = both_ways(lambda side, _: _reduced(*side, recipe, limit), *sides)
-    weight, optimiser = config.dispersion_weight * config.epsilon, optax.sgd(config.rate)
     known = known_moments(problem, Mapping(x.frame, y.frame))
     rotation = relaxation_start(
         x.vectors,
         y.vectors,
         epsilon=config.epsilon,
         steps=RELAXATION_STEPS if known is None else jnp.where(known.weight > 0, 0, RELAXATION_STEPS),
-        extra_cost=weight * hint_cost(source_hint, target_hint),
+        extra_cost=config.dispersion_weight * config.epsilon * hint_cost(source_hint, target_hint),
         source_mask=x.present,
         target_mask=y.present,
         tolerance=TOLERANCE,
         max_iterations=MAX_ITERATIONS,
     )
+    pull = jnp.zeros_like(rotation)
     if known is not None:
         # Known pairs that weigh as much as a batch pull as hard as one, and more pull no harder.
         pull = known.cross / jnp.maximum(known.weight, BATCH_SIZE)
         left, _, right = jnp.linalg.svd(pull)
         rotation = jnp.where(known.weight > 0, matmul(left, right), rotation)
-        optimiser = optax.chain(optax.stateless(lambda gradient, _: gradient - pull), optimiser)
 
     keys = jax.random.split(key, (2, STEPS))
     batches = both_ways(
@@ -80,6 +108,15 @@ def transport_start(key: PRNGKeyArray, problem: Problem, recipe: Recipe | None =
         (keys[0], x.present),
         (keys[1], y.present),
     )
+    return Relaxed((x, y), (source_hint, target_hint), batches, rotation, pull)
+
+
+@functools.partial(stage, hasty=0)
+def _descended(relaxed: Relaxed, config: Config) -> Mapping:
+    """The steps, which are most of a start's work and little of its code."""
+    (x, y), (source_hint, target_hint), batches, rotation, pull = relaxed
+    weight = config.dispersion_weight * config.epsilon
+    optimiser = optax.chain(optax.stateless(lambda gradient, _: gradient - pull), optax.sgd(config.rate))
 
     def step(index: Array, state: wasserstein.State) -> wasserstein.State:
         rows, columns = (side[index] for side in batches)

@@ -1,0 +1,30 @@
+"""Few sizes for many inputs, so that a new input finds its programs compiled."""
+
+import itertools
+from typing import Any
+
+import jax
+import numpy as np
+
+from jgalign.ops.control import fetched
+
+# Each is about a quarter more than the one before, and the sizes in the default settings are among them.
+STEPS = 100, 125, 160, 200, 250, 320, 400, 500, 640, 800
+
+
+def bucket(size: int) -> int:
+    """The least of the few sizes that holds `size`.
+
+    >>> [bucket(size) for size in (3, 300, 311, 4000, 15_232)]
+    [100, 320, 320, 4000, 16000]
+    """
+    return next(step * 10**power for power in itertools.count() for step in STEPS if step * 10**power >= size)
+
+
+def padded_to(array: Any, size: int, value: Any = 0) -> Any:
+    """`array` with so many rows. One that is not traced is padded on the host, which compiles nothing."""
+    if len(array) == size:
+        return array
+    xp, array = fetched(array)
+    padded = xp.pad(array, [(0, size - len(array))] + [(0, 0)] * (array.ndim - 1), constant_values=value)
+    return jax.device_put(padded) if xp is np else padded
