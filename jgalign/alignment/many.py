@@ -1,5 +1,6 @@
 """Three or more spaces in one, so that any two translate."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from jgalign.alignment.status import Status
 from jgalign.alignment.verdict import assess
 from jgalign.embedding import Embedding, as_embedding
 from jgalign.mapping import Mapping, SpaceMap
+from jgalign.ops.compiling import light_stage, stage
 from jgalign.ops.neighbours import MAX_DISTANCE_DIMENSION, by_distance
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
@@ -74,10 +76,11 @@ def align_many(
                 found[other] = members.index(member), mapping
     if not found:
         return Joined([None] * len(sides), attempts)
-    state = _together([sides[member] for member in members], list(found.values()), size, config)
+    earlier, links = zip(*found.values(), strict=True)
+    state = _together([sides[member] for member in members], earlier, links, size, config)
     for done in range(rounds := 2 * config.refine_rounds):
         progress("joint refinement", done, rounds)
-        state, info = jax.block_until_ready(loop.step(key, state, frequency_matches, fit_jointly, None))
+        state, info = jax.block_until_ready(_step(key, state, frequency_matches, fit_jointly, None))
     maps, joined = dict(zip(members, info.maps, strict=True)), {0}
     for place, (member, other, status) in enumerate(attempts):
         if status.aligned:
@@ -90,12 +93,15 @@ def align_many(
     )
 
 
-def _together(sides: list[Embedding], links: list[tuple[int, Mapping]], size: int, config: Config) -> loop.State:
-    """All `sides` in the first one's principal axes. Each later one has a link to an earlier one, and their mapping."""
-    clouds = [_cloud(side, None, size, config.most_words)[0] for side in sides]
+@functools.partial(light_stage, static=("members", "size"))
+def _together(
+    sides: list[Embedding], members: tuple[int, ...], links: tuple[Mapping, ...], size: int, config: Config
+) -> loop.State:
+    """All `sides` in the first one's principal axes. Each later one has an earlier member, and a link to that."""
+    clouds = [cloud(side, None, size, config.most_words)[0] for side in sides]
     spaces = [each.points(each.head(config.refine_words), each.normalisation) for each in clouds]
     mapped = [matmul(spaces[0].vectors, principal_axes(spaces[0].vectors, size)[1])]
-    for space, (member, mapping) in zip(spaces[1:], links, strict=True):
+    for space, member, mapping in zip(spaces[1:], members, links, strict=True):
         # The pair's shared space is turned to where the member's words already lie.
         placed = matmul(matmul(spaces[member].vectors, mapping.source.matrix).T, mapped[member])
         left, _, right = jnp.linalg.svd(placed, full_matrices=False)
@@ -103,4 +109,4 @@ def _together(sides: list[Embedding], links: list[tuple[int, Mapping]], size: in
     return loop.State(tuple(spaces), tuple(mapped))
 
 
-_cloud = jax.jit(cloud, static_argnums=(2, 3))
+_step = stage(loop.step, ("matcher", "fit", "split"))

@@ -22,6 +22,7 @@ def fit(
     """The mapping that takes each of `source_rows` to the same row of `target_rows`, of any two dimensions.
 
     Both sides are normalised, whitened, turned onto each other, and weighted by how well each axis correlates.
+    The noisier the pairs, the less they are whitened.
     In up to 8 dimensions, distances in the shared space are the target's or the source's, up to a scale. This is pure
     and differentiable. It trusts the pairs, and gives no verdict.
 

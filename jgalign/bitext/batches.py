@@ -15,6 +15,7 @@ from jgalign.bitext.table import Side, Table
 from jgalign.bitext.text import MAX_WORDS, Bitext
 
 WORD_BITS = (MAX_WORDS - 1).bit_length()
+# Cells whose keys are sorted at a time.
 RUN_CELLS = 1 << 20
 # NumPy sorts without the interpreter's lock. Every thread keeps the memory that it has used.
 THREADS = 2

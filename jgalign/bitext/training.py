@@ -78,10 +78,12 @@ class Trained(NamedTuple):
     def _is_other_way(self, text: Bitext) -> bool:
         """Whether each side's words are far likelier in the model's other language."""
 
+        counts = [np.asarray(side.counts, float) for side in (self.table.source, self.table.target)]
+        shares = [dict(zip(words, n / n.sum(), strict=True)) for words, n in zip(self.words, counts, strict=True)]
+
         def log_likelihood(side: Sentences, language: int) -> float:
-            counts = dict(zip(self.words[language], np.asarray(self.table[language].counts).tolist(), strict=True))  # type: ignore[union-attr]
-            shares = np.array([counts.get(word, 0) for word in side.words]) / max(sum(counts.values()), 1)
-            return float(side.counts() @ np.log(shares + 0.5 / max(np.asarray(self.table.source.counts).sum(), 1)))
+            known = np.array([shares[language].get(word, 0) for word in side.words])
+            return float(side.counts() @ np.log(known + 0.5 / counts[0].sum()))
 
         gains = [log_likelihood(side, 1 - place) - log_likelihood(side, place) for place, side in enumerate(text)]
         return all(gain > SWAP_EVIDENCE + len(side.tokens) / 2 for gain, side in zip(gains, text, strict=True))

@@ -32,11 +32,8 @@ def run(options: argparse.Namespace) -> int:
         print(json.dumps(report))
     elif options.gold:
         scores = "AER {aer:.1f}, precision {precision:.1f}, recall {recall:.1f}, on {sentences} sentences"
-        print(
-            (
-                scores + "; {unscored} more lines of links have no gold, and were not scored" * bool(report["unscored"])
-            ).format(**report)
-        )
+        scores += "; {unscored} more lines of links have no gold, and were not scored" * bool(report["unscored"])
+        print(scores.format(**report))
     elif monolingual:
         for name, result in report.items():
             print(f"{name}: {result.pop('known')} of {result.pop('pairs')} pairs have vectors")

@@ -46,9 +46,10 @@ def run(options: argparse.Namespace) -> int:
         if options.draw.suffix.lower() not in (".svg", ".png"):
             raise InputError(options.draw, "must end in .svg or .png")
     with contextlib.ExitStack() as stack:
+        # What is entered first is written last, so that a closed pipe loses none of the files.
         paths = {
             name: stack.enter_context(new_files([path], inputs, overwrite=options.overwrite))
-            for name, path in wanted.items()
+            for name, path in sorted(wanted.items(), key=lambda output: not is_stream(output[1]))
         }
         with ProgressLine(quiet=options.quiet) as progress:
             text, long = _read(options)
@@ -69,7 +70,6 @@ def run(options: argparse.Namespace) -> int:
             with create_text(paths["out"]) as file:
                 file.writelines(written)
     _name_unaligned(text, long)
-    # This comes last, so that a closed pipe loses none of the files.
     if not options.out:
         sys.stdout.writelines(written)
     return DONE

@@ -32,6 +32,8 @@ def read_words(path: Path, count: int, encoding: str, listed: Path | None) -> li
         return list(map(str, range(count)))
     listed = listed or word_list(path)
     words, headed = read_word_list(listed, list(every_line(listed, encoding)))
+    while len(words) > count and not words[-1]:
+        words.pop()
     if len(words) not in (count, count + headed):
         words = list(filter(None, words))
     words = words[1:] if headed and len(words) == count + 1 else words

@@ -55,8 +55,7 @@ def _lines(path: Path, file: IO[bytes], *, stray_returns: bool) -> Iterator[str]
             except UnicodeDecodeError:
                 raise InputError(path, not_utf8(plain=plain), number) from None
             plain &= len(line) == len(raw)
-            # Where files have been joined, a later line may have a byte-order mark too.
-            yield line.removeprefix("\ufeff").rstrip("\r\n").replace("\r", " ")
+            yield line.removeprefix("\ufeff" * (number == 1)).rstrip("\r\n").replace("\r", " ")
         if len(rest) > MAX_LINE_BYTES:
             raise InputError(path, f"is longer than the limit of {MAX_LINE_BYTES:,} bytes", number + 1)
 

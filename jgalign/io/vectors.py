@@ -23,7 +23,7 @@ ARRAYS = ("vectors", "variances", "factors")
 # An array of strings gives every word the room of the longest. Past both of these, words are kept as JSON.
 MAX_PADDED_WORD, MAX_PADDED_CHARACTERS = 256, 2**22
 # The words that a format cannot hold. Other programs end a word of .vec and .bin at its first space.
-NO_TOKEN = re.compile(r"\A\ufeff|[ \t\n\r\ud800-\udfff]")
+NO_TOKEN = re.compile(r"[ \t\n\r\ud800-\udfff]")
 NO_LINE = re.compile(r"\A[ \ufeff]| \Z|[\t\n\r\ud800-\udfff]")
 UNWRITABLE = {
     ".tsv": NO_LINE,

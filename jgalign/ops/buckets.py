@@ -4,9 +4,10 @@ import itertools
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from jgalign.ops.control import fetched
+from jgalign.ops.control import traced
 
 # Each is about a quarter more than the one before, and the sizes in the default settings are among them.
 STEPS = 100, 125, 160, 200, 250, 320, 400, 500, 640, 800
@@ -22,9 +23,9 @@ def bucket(size: int) -> int:
 
 
 def padded_to(array: Any, size: int, value: Any = 0) -> Any:
-    """`array` with so many rows. One that is not traced is padded on the host, which compiles nothing."""
+    """`array` with so many rows. Unless it is traced or bound to a device, the host pads it, and compiles nothing."""
     if len(array) == size:
         return array
-    xp, array = fetched(array)
+    xp, array = (jnp, array) if traced(array) or getattr(array, "committed", False) else (np, np.asarray(array))
     padded = xp.pad(array, [(0, size - len(array))] + [(0, 0)] * (array.ndim - 1), constant_values=value)
     return jax.device_put(padded) if xp is np else padded

@@ -1,5 +1,6 @@
 """Each row's partner on the other side."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -11,6 +12,7 @@ from jgalign.alignment.problem import Points
 from jgalign.alignment.refinement.matchers import ranked_candidates, softened
 from jgalign.embedding import Embedding, as_embedding, as_mask
 from jgalign.mapping import Mapping, check_mapping
+from jgalign.ops.compiling import stage
 from jgalign.ops.neighbours import by_distance
 from jgalign.ops.normalise import average, unit
 from jgalign.ops.products import matmul
@@ -64,7 +66,7 @@ def match(
     return matches
 
 
-@jax.jit(static_argnames="one_to_one")
+@functools.partial(stage, static=("one_to_one",), hasty=0)
 def _match(mapping: Mapping, sides: tuple[Array, ...], masks: tuple[Array | None, ...], one_to_one: bool) -> Matches:
     flat = by_distance(mapping.source.matrix.shape[1])
     mapped = [space_map.apply(raw) for space_map, raw in zip(mapping, sides, strict=True)]

@@ -42,6 +42,7 @@ def test_vmap_recovers_every_seed_but_the_one_that_is_not_finite():
     np.testing.assert_allclose(alone.mapping.to_target(xs[0]), runs[0].mapping.to_target(xs[0]), atol=1e-2)
 
 
+@pytest.mark.slow
 def test_own_starts_replace_the_default_ones_and_initial_goes_first():
     x = normal(5, *SHAPE)
     y, truth = copy_of(x, noise=0.62)
@@ -195,6 +196,7 @@ def padded(pairs):
     return np.pad(pairs, ((0, 200 - len(pairs)), (0, 0)), constant_values=-1)
 
 
+@pytest.mark.slow
 def test_a_few_known_pairs_solve_what_geometry_cannot():
     x = normal(5, *SHAPE)
     y, truth = copy_of(x, noise=0.62)
@@ -207,6 +209,7 @@ def test_a_few_known_pairs_solve_what_geometry_cannot():
     assert status.held_out > 0.6
 
 
+@pytest.mark.slow
 def test_pairs_mined_under_a_random_rotation_are_overruled():
     x = clustered(0, *SHAPE)
     y, truth = copy_of(x)
@@ -217,6 +220,7 @@ def test_pairs_mined_under_a_random_rotation_are_overruled():
     assert "The dictionary disagrees" in status.message
 
 
+@pytest.mark.slow
 def test_a_dictionary_of_wrong_pairs_proves_nothing():
     pairs = np.column_stack([np.arange(200)] * 2)
     assert not align(clustered(1, *SHAPE), clustered(2, *SHAPE), dictionary=pairs).status.aligned

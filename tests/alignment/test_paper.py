@@ -10,11 +10,11 @@ from jgalign.alignment import paper
 from jgalign.io.checkpoint import read_checkpoint, write_checkpoint
 from tests.planted import clustered, copy_of, normal, recovered, rotation, unit
 
+pytestmark = pytest.mark.slow
 KEY = jax.random.key(0)
 SHORT = PaperConfig(epochs=2, steps=60, start_steps=30)
 
 
-@pytest.mark.slow
 def test_a_small_vocabulary_aligns_and_the_host_loop_agrees():
     x = clustered(0, 300, 12) * np.linspace(2, 0.5, 12, dtype="f4")
     y, truth = copy_of(x)

@@ -85,6 +85,7 @@ def test_a_step_takes_a_fit_and_a_split_of_ones_own_and_maps_each_half_by_the_ot
     np.testing.assert_allclose(info.mapping.to_target(x) - x, 0.005, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_map_from_a_few_pairs_grows_into_the_planted_one():
     x = unit(topics(1) - topics(1).mean(0))
     y, truth = copy_of(x)
@@ -98,6 +99,7 @@ def test_a_map_from_a_few_pairs_grows_into_the_planted_one():
     assert recovered(info.mapping, x, y, truth) > 0.95
 
 
+@pytest.mark.slow
 def test_a_thorough_refinement_takes_a_dictionary_and_gives_a_pure_rotation():
     x = topics(2)
     y, truth = copy_of(x)

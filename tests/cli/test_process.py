@@ -11,6 +11,8 @@ from jgalign.io.vectors import Table, write_table
 from jgalign.mapping import Mapping, sphere_map
 from tests.planted import clustered, copy_of, parallel
 
+pytestmark = pytest.mark.slow
+
 # The system kills a process whose file passes 200 bytes or, if it ignores the signal, fails the write.
 LIMITED = """
 import resource, signal, sys, jax

@@ -9,6 +9,7 @@ from jgalign.io.vectors import Table, read_table, write_table
 from jgalign.mapping import Mapping, SpaceMap, sphere_map
 from tests.planted import covariances, gaussians_of, normal, rotation, unit
 
+pytestmark = pytest.mark.slow
 TRAIN = ("train", "text.txt", "--dimension", 8, "--epochs", 4, "--subsampling", 0)
 
 

@@ -62,7 +62,13 @@ def test_a_table_of_numbers_alone_takes_a_word_list(tmp_path, words):
     assert (table.words, table.vectors.tolist()) == (["the", "été"], [[0, 0], [1, 2.5]])
 
 
-@pytest.mark.parametrize("word", ["", " ", "new york", "a\u00a0b", "\u2028", "nan", "1.5", "#", '"'])
+def test_a_first_word_that_could_be_a_heading_stays_when_blank_lines_follow(tmp_path):
+    np.save(tmp_path / "in.npy", np.eye(2))
+    (tmp_path / "in.words.txt").write_text("word\ncat\n\n")
+    assert read_table(tmp_path / "in.npy").words == ["word", "cat"]
+
+
+@pytest.mark.parametrize("word", ["", " ", "\ufeffthe", "new york", "a\u00a0b", "\u2028", "nan", "1.5", "#", '"'])
 def test_odd_words_survive(tmp_path, word):
     assert read(tmp_path, CLEAN.replace("the", word)).words[0] == word
 

@@ -16,6 +16,7 @@ from jgalign.ops.orthogonal import nearest_orthogonal
 from jgalign.ops.transport import sinkhorn
 from tests.planted import clustered, copy_of, normal, rotation, unit
 
+pytestmark = pytest.mark.slow
 X = unit(clustered(1, 500, 64) - clustered(1, 500, 64).mean(0))
 Y = copy_of(X, noise=0.3)[0]
 CONFIG, OPTIMISER = jgalign.PaperConfig(), optax.sgd(500.0)

@@ -12,6 +12,7 @@ from jgalign.training.energy import stretch_loss
 from jgalign.training.trainer import Batch
 from tests.planted import normal, unit
 
+pytestmark = pytest.mark.slow
 KEY = jax.random.key(0)
 every_model = pytest.mark.parametrize("energy", ["kl", "likelihood"])
 every_covariance = pytest.mark.parametrize("covariance", ["spherical", "diagonal"])
