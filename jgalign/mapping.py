@@ -1,6 +1,7 @@
 """The result of an alignment: how each side's raw vectors enter the shared space."""
 
 import dataclasses
+import functools
 from typing import NamedTuple, overload
 
 import jax
@@ -9,6 +10,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from jgalign.embedding import Embedding, as_embedding, as_vectors, usable
+from jgalign.ops.compiling import stage
 from jgalign.ops.normalise import average, lengths, unit
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
@@ -152,8 +154,12 @@ class Mapping(NamedTuple):
         Where partners fit exactly, the result is the partner. Where they fit loosely, it is made for looking the
         partner up by cosine, and its length tends to the target's mean length.
         """
+        return self._to_target(as_embedding(value) if isinstance(value, Embedding) else as_vectors(value), exact)
+
+    @functools.partial(stage, static=("exact",), hasty=0)
+    def _to_target(self, value: Embedding | Array, exact: bool) -> Embedding | Array:
         gaussians = isinstance(value, Embedding)
-        value = usable(as_embedding(value)) if isinstance(value, Embedding) else _finite(value)
+        value = usable(value) if isinstance(value, Embedding) else _finite(value)
         moved = self.source.then(self.target.back()).apply(value, exact=exact)
         (raw, *_), (mean, variance, factor) = (
             part if isinstance(part, Embedding) else Embedding(part) for part in (value, moved)

@@ -3,7 +3,8 @@
 import argparse
 
 from jgalign.cli.console import DONE, conclude
-from jgalign.cli.tables import mapped, read_vectors
+from jgalign.cli.inputs import read_vectors
+from jgalign.cli.tables import mapped
 from jgalign.io.errors import InputError
 from jgalign.io.mapping import read_mapping
 from jgalign.io.output import new_files

@@ -3,7 +3,7 @@
 import argparse
 
 from jgalign.cli.console import DONE, ProgressLine, conclude
-from jgalign.cli.tables import read_vectors
+from jgalign.cli.inputs import read_vectors
 from jgalign.io.output import new_files
 from jgalign.io.vectors import check_writable, files_of, write_table
 

@@ -9,7 +9,8 @@ from tabulate import tabulate
 
 from jgalign.cli import evaluate_links, evaluate_words
 from jgalign.cli.console import DONE
-from jgalign.cli.tables import check_criterion, embedding_of, gold_rows, read_aligned_pair, read_vectors
+from jgalign.cli.inputs import read_vectors
+from jgalign.cli.tables import check_criterion, embedding_of, gold_rows, read_aligned_pair
 from jgalign.evaluation.retrieval import default_criterion
 from jgalign.evaluation.translation import mean_reciprocal_rank, padded_answers, precision_at_k, translation_ranks
 from jgalign.io.errors import InputError

@@ -10,8 +10,9 @@ import jax
 
 import jgalign
 from jgalign.cli.console import DONE, NOT_ALIGNED, ProgressLine, conclude, warn
+from jgalign.cli.inputs import read_vectors
 from jgalign.cli.results import REPORT, claimed_folder, earlier_report, judged
-from jgalign.cli.tables import check_words, embedding_of, mapped, read_vectors, write_mapped
+from jgalign.cli.tables import check_words, embedding_of, mapped, write_mapped
 from jgalign.io.errors import InputError
 from jgalign.io.mapping import write_mapping
 from jgalign.io.output import check_replaceable, staged

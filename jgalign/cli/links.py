@@ -17,7 +17,7 @@ from jgalign.bitext.training import Trained, train
 from jgalign.bitext.vector_prior import with_vectors
 from jgalign.cli.arguments import OUTPUTS
 from jgalign.cli.console import DONE, ProgressLine, require_plots, warn
-from jgalign.cli.tables import read_vectors
+from jgalign.cli.inputs import read_vectors
 from jgalign.io.bitext import read_bitext
 from jgalign.io.columns import is_csv
 from jgalign.io.errors import InputError

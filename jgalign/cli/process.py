@@ -88,7 +88,9 @@ def keep_compiled_code() -> None:
                 os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(CACHE_BYTES))
                 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.02")
     # jaxlib 0.10.1 logs a false alarm about the processor for every program that it loads.
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # A parent process that has imported JAX passes on the level 1.
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL", "1") == "1":
+        os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     show = warnings.showwarning
 
     def mend(message: Any, *rest: Any, **keywords: Any) -> None:

@@ -3,31 +3,24 @@
 import argparse
 import functools
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
 
 from jgalign.cli.console import ProgressLine
+from jgalign.cli.inputs import read_vectors
 from jgalign.embedding import Embedding
 from jgalign.evaluation.retrieval import GAUSSIAN_CRITERIA
 from jgalign.io.errors import InputError
 from jgalign.io.lexicon import known_pairs
 from jgalign.io.lookup import finder
 from jgalign.io.mapping import read_mapping
-from jgalign.io.vectors import Table, check_writable, read_table, write_table
+from jgalign.io.vectors import Table, check_writable, write_table
 from jgalign.mapping import Mapping, SpaceMap
 from jgalign.ops.compiling import light_stage
 
 # Numbers mapped at a time, so that no temporary is as large as the table.
 CHUNK_NUMBERS = 6_000_000
-
-
-def read_vectors(path: Path, options: argparse.Namespace, **more: Any) -> Table:
-    """`read_table` with the options that every command has."""
-    return read_table(
-        path, **{"max_words": options.max_words, **more}, encoding=options.encoding, tensor=options.tensor
-    )
 
 
 def embedding_of(table: Table, rows: np.ndarray | slice = slice(None)) -> Embedding:

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from jgalign.cli.console import DONE, ProgressLine, conclude
-from jgalign.cli.tables import read_vectors
+from jgalign.cli.inputs import read_vectors
 from jgalign.io.checkpoint import read_checkpoint, write_checkpoint
 from jgalign.io.corpus import MAX_WORD_BYTES, Corpus, read_corpus, text_files
 from jgalign.io.errors import InputError

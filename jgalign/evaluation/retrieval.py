@@ -19,7 +19,7 @@ from jgalign.ops.normalise import standardised, unit
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
 from jgalign.options import Criterion
-from jgalign.retrieval.pruning import best_less_hubness, worth_pruning
+from jgalign.retrieval.pruning import pruned_csls, worth_pruning
 
 CRITERIA = get_args(Criterion)
 SIMILARITIES: dict[str, Callable[[Embedding, Embedding], Array]] = {
@@ -95,6 +95,7 @@ def similarity_by(criterion: str, query: Embedding, target: Embedding) -> Array:
 
 @functools.partial(stage, static=("k", "criterion"))
 def _translate(source: Embedding, target: Embedding, rows: Array, k: int, criterion: Criterion | None) -> Neighbours:
+    raw = source.mean, target.mean
     source, target, criterion = _checked(source, target, criterion)
     if criterion in SIMILARITIES:
         score = scorer(source, target, rows, criterion)
@@ -104,12 +105,14 @@ def _translate(source: Embedding, target: Embedding, rows: Array, k: int, criter
             return Neighbours(indices, scores)
 
         return only_in_range(jax.lax.map(best, jnp.arange(len(rows))), rows, len(source.mean))
-    prune = criterion in BY_CSLS and worth_pruning(len(rows), k, len(source.mean), len(target.mean))
-    queries, candidates, query_bias, candidate_bias = _bilinear(source, target, rows, criterion, hubs=not prune)
-    if prune:
-        indices, scores = best_less_hubness(matmul(queries, candidates.T) + candidate_bias, target.mean, source.mean, k)
-    else:
-        indices, scores = top_products(queries, candidates, k, bias=candidate_bias)
+    if criterion in BY_CSLS and worth_pruning(len(rows), k, len(source.mean), len(target.mean)):
+        sides = [
+            (vectors, jnp.any(side.mean != 0, axis=1)) for vectors, side in zip(raw, (source, target), strict=True)
+        ]
+        penalty = 0 if criterion == "csls" else (_dispersion(source)[rows, None] - _dispersion(target)) ** 2
+        return only_in_range(pruned_csls(sides[0], sides[1], rows, k, penalty), rows, len(source.mean))
+    queries, candidates, query_bias, candidate_bias = _bilinear(source, target, rows, criterion)
+    indices, scores = top_products(queries, candidates, k, bias=candidate_bias)
     return only_in_range(Neighbours(indices, scores + query_bias[:, None]), rows, len(source.mean))
 
 
@@ -141,16 +144,13 @@ def _checked(
 
 
 def _dispersion(side: Embedding) -> Float[Array, " n"]:
-    """Standardised log-volumes. A word that is absent, or whose covariance is singular, has the mean."""
+    """Log-volumes, whose squared difference is the penalty. An absent word, or a singular covariance, has the mean."""
     volumes = side.log_volume()
     known = jnp.isfinite(volumes) & jnp.any(side.mean != 0, axis=1)
-    return jnp.where(known, standardised(volumes, known), 0)
+    return jnp.where(known, DISPERSION_PENALTY**0.5 * standardised(volumes, known), 0)
 
 
-def _bilinear(
-    source: Embedding, target: Embedding, rows: Array, criterion: Criterion, *, hubs: bool = True
-) -> Bilinear:
-    """A criterion's scores; without `hubs`, all but the candidates' hubness."""
+def _bilinear(source: Embedding, target: Embedding, rows: Array, criterion: Criterion) -> Bilinear:
     queries, candidates = source.mean[rows], target.mean
     if criterion == "euclidean":
         queries, candidates = queries - candidates.mean(0), candidates - candidates.mean(0)
@@ -163,11 +163,11 @@ def _bilinear(
         2 * unit(queries),
         unit(candidates),
         -hubness(queries, candidates),
-        absent - (hubness(candidates, source.mean) if hubs else 0),
+        absent - hubness(candidates, source.mean),
     )
     if criterion == "csls":
         return csls
-    left, right = (DISPERSION_PENALTY**0.5 * _dispersion(side) for side in (source, target))
+    left, right = _dispersion(source), _dispersion(target)
     return Bilinear(
         jnp.column_stack([csls.queries, 2 * left[rows]]),
         jnp.column_stack([csls.candidates, right]),

@@ -1,5 +1,6 @@
 """Nearest-neighbour and CSLS retrieval, in blocks so that no full similarity matrix is held."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
@@ -43,9 +44,20 @@ def in_blocks(function: Callable[..., Tree], width: int, *arrays: Array) -> Tree
     if blocks == 1:
         return function(*arrays)
     rows = -(-count // blocks)
-    padded = [jnp.pad(array, ((0, blocks * rows - count), (0, 0))).reshape(blocks, rows, -1) for array in arrays]
-    results = jax.lax.map(lambda block: function(*block), padded)
-    return jax.tree.map(lambda result: result.reshape(blocks * rows, *result.shape[2:])[:count], results)
+
+    def block(index: Array | int) -> Tree:
+        # A slice that would pass the end is moved back, so the last block overlaps and no array is copied.
+        return compiled(*(jax.lax.dynamic_slice_in_dim(array, index * rows, rows) for array in arrays))
+
+    def fill(index: Array, whole: Tree) -> Tree:
+        put = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=index * rows, axis=0)
+        filled: Tree = jax.tree.map(put, whole, block(index))
+        return filled
+
+    compiled = jax.jit(function)
+    empty = jax.tree.map(lambda part: jnp.zeros((count, *part.shape[1:]), part.dtype), jax.eval_shape(block, 0))
+    results: Tree = jax.lax.fori_loop(0, blocks, fill, empty)
+    return results
 
 
 @jax.jit(static_argnames="k")
