@@ -1,6 +1,7 @@
 import itertools
 
 import jax
+import jax.extend
 import numpy as np
 import pytest
 
@@ -36,6 +37,13 @@ def test_a_large_sweep_keeps_to_its_budget_and_holds_no_similarity_matrix():
     assert traced.lower().compile().memory_analysis().temp_size_in_bytes < budget
 
 
+def branches(program):
+    """The parameters of every `cond`. One that chooses by platform is gone once the program is lowered."""
+    yield from (equation.params for equation in program.eqns if equation.primitive.name == "cond")
+    for inner in jax.extend.core.subjaxprs(program):
+        yield from branches(inner)
+
+
 @pytest.mark.parametrize("config", [jgalign.Config(start_words=200), jgalign.PaperConfig(epochs=1)])
 def test_vmapped_runs_lower_for_accelerators_with_precision_pinned_and_no_branch_or_callback(config):
     x = clustered(1, 300, 16)
@@ -44,6 +52,6 @@ def test_vmapped_runs_lower_for_accelerators_with_precision_pinned_and_no_branch
     products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
     assert products
     assert all("HIGHEST" in line for line in products)
-    program = str(jax.make_jaxpr(jgalign.align)(KEY, x, x, config))
-    assert program.count("cond[") == program.count("branches_platforms=(")
+    program = jax.make_jaxpr(jgalign.align)(KEY, x, x, config)
+    assert all("branches_platforms" in parameters for parameters in branches(program.jaxpr))
     assert "callback" not in text
