@@ -54,4 +54,4 @@ def test_vmapped_runs_lower_for_accelerators_with_precision_pinned_and_no_branch
     assert all("HIGHEST" in line for line in products)
     program = jax.make_jaxpr(jgalign.align)(KEY, x, x, config)
     assert all("branches_platforms" in parameters for parameters in branches(program.jaxpr))
-    assert "callback" not in text
+    assert "callback" not in str(program)
