@@ -41,17 +41,13 @@ def prepare(text: Bitext, config: Config, trained: Table | None = None) -> Prepa
         text = Bitext(text.source.without(copies), text.target.without(copies))
     groups = list(shapes.groups(text.source.lengths, text.target.lengths))
     old = np.empty(0, np.int64) if trained is None else keys_of(trained)
+    runs = list(_runs(_without_cells(text, groups)))
     with ThreadPoolExecutor(THREADS) as pool:
-        runs = list(pool.map(_with_own_cells, _runs(_without_cells(text, groups))))
-        keys = _union(old, (own for own, _ in runs))
+        # A few runs at a time, or their keys would pile up while others are merged.
+        rounds = (runs[first : first + 4 * THREADS] for first in range(0, len(runs), 4 * THREADS))
+        keys = _union(old, (part for some in rounds for part in pool.map(_keys_of_run, some)))
         table = pool.submit(_table_of, text, keys, config, trained)
-
-        def finished(place: int) -> list[Batch]:
-            (own, batches), runs[place] = runs[place], (old, [])
-            pairs = np.searchsorted(keys, own).astype(np.int32)
-            return [jax.device_put(batch._replace(cells=pairs[batch.cells])) for batch in batches]
-
-        batches = list(itertools.chain.from_iterable(pool.map(finished, range(len(runs)))))
+        batches = [batch for run in pool.map(lambda run: _with_cells(run, keys), runs) for batch in run]
         return Prepared(whole, table.result(), batches, [group[0] for group in groups])
 
 
@@ -154,16 +150,21 @@ def _runs(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
     yield from [run] * bool(run)
 
 
-def _with_own_cells(run: list[Batch]) -> tuple[np.ndarray, list[Batch]]:
-    """The distinct keys of some batches, and the batches with their cells as places among those."""
+def _keys_of_run(run: list[Batch]) -> np.ndarray:
+    return _distinct(np.concatenate([_cell_keys(batch)[0] for batch in run]))
+
+
+def _with_cells(run: list[Batch], keys: np.ndarray) -> list[Batch]:
+    """The batches on the device, with their cells as places among `keys`."""
     wanted, masks = zip(*map(_cell_keys, run), strict=True)
-    keys, places = _numbered(np.concatenate(wanted))
+    own, places = _numbered(np.concatenate(wanted))
+    places = np.searchsorted(keys, own).astype(np.int32)[places]
     batches = []
     for batch, real, part in zip(run, masks, np.split(places, np.cumsum(list(map(len, wanted)))[:-1]), strict=True):
         cells = np.zeros(real.shape, np.int32)
         cells[real] = part
-        batches.append(batch._replace(cells=cells))  # type: ignore[arg-type]
-    return keys, batches
+        batches.append(jax.device_put(batch._replace(cells=cells)))  # type: ignore[arg-type]
+    return batches
 
 
 def _numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
