@@ -110,6 +110,10 @@ def main():
     runs = list(map(json.loads, options.log.read_text().splitlines()))
     for name in pair_names(options.data) if options.pairs is None else options.pairs:
         pair = load_pair(options.data, name)
+        rows = as_rows(pair.train)
+        fitted = jgalign.fit(pair.source.vectors[rows[:, 0]], pair.target.vectors[rows[:, 1]])
+        mapped = fitted.map_source(pair.source.vectors), fitted.map_target(pair.target.vectors)
+        print(f"{name}, fit: {accuracy(*mapped, pair.test):.1f}", flush=True)
         for kind, seed, make in cases(pair, name):
             if any((run["kind"], run["name"], run["seed"]) == (kind, name, seed) for run in runs):
                 continue
