@@ -15,8 +15,8 @@ def scores(options: argparse.Namespace) -> dict[str, Any]:
     path = options.files[0]
     lines = read_link_lines(path, options.encoding)
     gold, settled = read_gold(options.gold, options.encoding)
-    # Blank lines that end the file are sentences without links only if the links end there too.
-    while gold and len(gold) != len(lines) - options.skip and not settled and not any(gold[len(gold) - 1]):
+    # Blank lines at the end of a file are not sentences that were judged to have no links.
+    while gold and not settled and not any(gold[len(gold) - 1]):
         gold.popitem()
     if not any(sure for sure, _ in gold.values()):
         raise InputError(options.gold, "holds no sure links")

@@ -21,11 +21,11 @@ def lines(link, start="", first=0):
 
 def test_sure_and_possible_links_and_unscored_lines_are_counted(run):
     Path("gold").write_text("0-0 1?1 2-2\n\n0-1\n\n")
-    Path("found").write_text("9-9\n0-0 1-1:0.5 3-3\n4-4\n0-1\n7-7\n8-8\n")
+    Path("found").write_text("9-9\n0-0 1-1:0.5 3-3\n4-4\n0-1\n7-7\n")
     scores = json.loads(run("evaluate", "found", "--gold", "gold", "--skip", 1, "--json")[1])
-    assert scores == {"sentences": 3, "unscored": 3, "aer": 37.5, "precision": 60, "recall": pytest.approx(66.6667)}
-    assert "only 2 of the 3" in run("evaluate", "found", "--gold", "gold", "--skip", 4)[2]
-    assert "3 more lines of links have no gold" in run("evaluate", "found", "--gold", "gold", "--skip", 1)[1]
+    assert scores == {"sentences": 3, "unscored": 2, "aer": 37.5, "precision": 60, "recall": pytest.approx(66.6667)}
+    assert "only 2 of the 3" in run("evaluate", "found", "--gold", "gold", "--skip", 3)[2]
+    assert "2 more lines of links have no gold" in run("evaluate", "found", "--gold", "gold", "--skip", 1)[1]
 
 
 @pytest.mark.parametrize("gold", [lines("{i}-{j}", "{}\t"), lines("000{n} {i} {j} S 1.0\n{n} 0 {j} P\n", first=1)])
