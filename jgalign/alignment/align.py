@@ -11,7 +11,7 @@ from jaxtyping import PRNGKeyArray
 
 from jgalign.alignment import paper, search, verdict
 from jgalign.alignment.config import Config, PaperConfig
-from jgalign.alignment.problem import Problem, prepare, prepare_padded
+from jgalign.alignment.problem import Problem, prepare
 from jgalign.alignment.refinement import refine
 from jgalign.alignment.status import Status
 from jgalign.embedding import Embedding, as_embedding
@@ -98,7 +98,7 @@ def align_with_progress(
         )
     else:
         source, target = as_embedding(source, "source"), as_embedding(target, "target")
-        problem = prepare_padded(source, target, config, **options)
+        problem = prepare(source, target, config, padded=True, **options)
         method = search.schedule(problem, initial, starts, (len(source.mean), len(target.mean)))
     # Under `jit` the problem is traced even where the inputs are constants.
     if not traced((key, problem, method)):

@@ -148,34 +148,37 @@ def prepare(
     dictionary: ArrayLike | None = None,
     source_mask: ArrayLike | None = None,
     target_mask: ArrayLike | None = None,
+    padded: bool = False,
 ) -> Problem:
     """Check and normalise two sides, for a start and for `refine`. The arguments are those of `align`.
+
+    If `padded`, the sides and the pairs take one of few sizes, as in `align`, so that inputs share their programs.
 
     >>> prepare(jnp.ones((50, 20)), jnp.ones((60, 12))).source.axes.shape
     (20, 12)
     """
-    problem: Problem = _prepare(*_checked(source, target, config, dictionary, source_mask, target_mask))
+    config = Config() if config is None else config
+    check_static(config)
+    source, target = as_embedding(source, "source"), as_embedding(target, "target")
+    masks = as_mask(source_mask, source, "source_mask"), as_mask(target_mask, target, "target_mask")
+    pairs = None if dictionary is None else as_array(dictionary)
+    if pairs is not None and (pairs.shape[1:] != (2,) or not len(pairs) or pairs.dtype.kind not in "iu"):
+        raise ValueError(f"dictionary must be integers of shape (pairs, 2), but is {pairs.dtype} of {pairs.shape}")
+    inputs = (source, target), masks, None if pairs is None else pairs.astype(jnp.int32)
+    problem: Problem = _prepare(*(_padded(*inputs) if padded else inputs), config)
     return problem
 
 
-def prepare_padded(
-    source: Embedding | ArrayLike,
-    target: Embedding | ArrayLike,
-    config: Config | None = None,
-    *,
-    dictionary: ArrayLike | None = None,
-    source_mask: ArrayLike | None = None,
-    target_mask: ArrayLike | None = None,
-) -> Problem:
-    """`prepare` on sides and pairs that are padded to one of few sizes, so that other inputs share their programs."""
-    sides, masks, pairs, config = _checked(source, target, config, dictionary, source_mask, target_mask)
+def _padded(
+    sides: tuple[Embedding, ...], masks: tuple[Array | None, ...], pairs: Array | None
+) -> tuple[tuple[Embedding, ...], tuple[Array | None, ...], Array | None]:
     counts = [len(side.mean) for side in sides]
     sizes = [bucket(count) for count in counts]
     # Sides of one size share half of their code.
     sizes = [max(sizes)] * 2 if max(sizes) <= bucket(min(sizes) + 1) else sizes
     small = [sum(part.size for part in jax.tree.leaves(side)) <= MAX_PADDED_NUMBERS for side in sides]
     sizes = [size if fits else count for size, count, fits in zip(sizes, counts, small, strict=True)]
-    problem: Problem = _prepare(
+    return (
         tuple(
             jax.tree.map(functools.partial(padded_to, size=size), side) for side, size in zip(sides, sizes, strict=True)
         ),
@@ -184,27 +187,7 @@ def prepare_padded(
             for mask, count, size in zip(masks, counts, sizes, strict=True)
         ),
         None if pairs is None else padded_to(pairs, bucket(len(pairs)), -1),
-        config,
     )
-    return problem
-
-
-def _checked(
-    source: Embedding | ArrayLike,
-    target: Embedding | ArrayLike,
-    config: Config | None,
-    dictionary: ArrayLike | None,
-    source_mask: ArrayLike | None,
-    target_mask: ArrayLike | None,
-) -> tuple[tuple[Embedding, ...], tuple[Array | None, ...], Array | None, Config]:
-    config = Config() if config is None else config
-    check_static(config)
-    source, target = as_embedding(source, "source"), as_embedding(target, "target")
-    masks = as_mask(source_mask, source, "source_mask"), as_mask(target_mask, target, "target_mask")
-    pairs = None if dictionary is None else as_array(dictionary)
-    if pairs is not None and (pairs.shape[1:] != (2,) or not len(pairs) or pairs.dtype.kind not in "iu"):
-        raise ValueError(f"dictionary must be integers of shape (pairs, 2), but is {pairs.dtype} of {pairs.shape}")
-    return (source, target), masks, None if pairs is None else pairs.astype(jnp.int32), config
 
 
 @light_stage

@@ -7,7 +7,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jgalign.alignment.config import Config
 from jgalign.alignment.evidence import MIN_KEPT, Evidence, Measure, enter, examine, unexamined
-from jgalign.alignment.problem import Problem, prepare_padded
+from jgalign.alignment.problem import Problem, prepare
 from jgalign.alignment.refinement.matchers import ORDERED
 from jgalign.alignment.status import Code, Rule, Status
 from jgalign.embedding import Embedding
@@ -50,8 +50,8 @@ def assess(
     ['aligned', 'failed']
     """
     check_mapping(mapping, "mapping")
-    problem = prepare_padded(
-        source, target, config, dictionary=dictionary, source_mask=source_mask, target_mask=target_mask
+    problem = prepare(
+        source, target, config, dictionary=dictionary, source_mask=source_mask, target_mask=target_mask, padded=True
     )
     arguments = jax.lax.stop_gradient((key, mapping, problem))
     status: Status = (_compiled if traced(arguments) else judge)(*arguments)

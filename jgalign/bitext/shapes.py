@@ -80,9 +80,10 @@ def padded_table(table: Table) -> Table:
     """`table` with words that never occur and pairs that were never seen, which change no probability."""
     pairs = _padded_size(len(table.prior), *PADDED_PAIRS)
     words = [len(table.source.counts), len(table.target.counts)]
-    words = [max(_padded_size(count, *PADDED_WORDS), min(max(words), PADDED_WORDS[1])) for count in words]
+    # Two small vocabularies get one size.
+    words = [_padded_size(max(count, min(max(words), PADDED_WORDS[1])), *PADDED_WORDS) for count in words]
     source, target = (
-        Side(padded_to(side.words, pairs), *(padded_to(part, _padded_size(size, *PADDED_WORDS)) for part in side[1:]))
+        Side(padded_to(side.words, pairs), *(padded_to(part, size) for part in side[1:]))
         for side, size in zip((table.source, table.target), words, strict=True)
     )
     return Table(source, target, *(padded_to(part, pairs) for part in table[2:]))

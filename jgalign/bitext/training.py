@@ -109,7 +109,7 @@ def train(prepared: Prepared, config: Config, progress: Callable[[str, int, int]
     state = _init(table, rounds[0])
     for done, each in enumerate(rounds):
         if done and each.model != rounds[done - 1].model:
-            state = state._replace(positions=_init(table, each).positions)
+            state = _init(table, each, state)
         counts = _expect(state, batches, each, functools.partial(progress, f"round {done + 1} of {len(rounds)}"))
         if done + 1 < len(rounds):
             state = _maximise(counts, state.positions, table, each)

@@ -26,7 +26,7 @@ from jgalign.io.link_model import read_link_model, write_link_model
 from jgalign.io.links import json_lines, link_lines
 from jgalign.io.output import is_standard_output, is_stream, new_files
 from jgalign.io.segmentation import check_segmented
-from jgalign.io.streams import create_text
+from jgalign.io.streams import STANDARD, create_text
 
 PRESETS = {"default": Config(), "fast_align": FAST_ALIGN}
 
@@ -79,7 +79,7 @@ def _check_apart(outputs: dict[str, Path]) -> None:
     files = [path.resolve() for path in outputs.values() if not is_stream(path)]
     if len(set(files)) < len(files):
         raise InputError("links", "two outputs have the same name")
-    printed = [path for path in {"out": Path("-"), **outputs}.values() if is_standard_output(path)]
+    printed = [path for path in {"out": STANDARD, **outputs}.values() if is_standard_output(path)]
     if sum(path != Path(os.devnull) for path in printed) > 1:
         raise InputError("links", "two outputs would go to standard output, where the links go without --out")
 

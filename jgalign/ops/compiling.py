@@ -3,16 +3,14 @@
 import functools
 import threading
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 
 from jgalign.ops.control import traced
-from jgalign.ops.promotion import usual_promotion
+from jgalign.ops.promotion import Arguments, Result, usual_promotion
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 # These programs spend their time in library calls, so these halve the compiling and do not slow the run.
 QUICK: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1}
 # This takes a third of that time again, waits for no other program, and makes loops over numbers several times slower.
@@ -35,14 +33,14 @@ _probe = jax.jit(abs)
 
 
 def stage(
-    function: Callable[Arguments, Result], static: tuple[str, ...] = (), hasty: int = MANY_PASSES, **options: Any
+    function: Callable[Arguments, Result], static: tuple[str, ...] = (), hasty: int = MANY_PASSES
 ) -> Callable[Arguments, Result]:
     """`jax.jit(function)` with the `static` argument names, compiled with less effort where it is the whole program.
 
     The effort is least if no input has an axis longer than `hasty`. It goes by shapes alone, so results repeat.
     """
     plain, quick, rough = (
-        jax.jit(function, static_argnames=static, compiler_options=effort, **options) for effort in (None, QUICK, HASTY)
+        jax.jit(function, static_argnames=static, compiler_options=effort) for effort in (None, QUICK, HASTY)
     )
 
     def compiled_for(*inputs: Any) -> Any:
