@@ -66,6 +66,18 @@ def test_half_precision_comes_back_as_float32(name):
     assert jax.eval_shape(function, *narrow) == jax.eval_shape(function, *arguments(0))
 
 
+def test_a_table_that_is_no_array_is_taken_as_one():
+    class Frame:
+        """Like pandas's, it has `astype` but no `dtype`."""
+
+        astype = None
+
+        def __array__(self, dtype=None, copy=None):
+            return np.eye(3, dtype=dtype)
+
+    assert translate(Frame(), Frame(), np.arange(3)).indices.tolist() == [[0], [1], [2]]
+
+
 def test_a_row_out_of_range_is_an_error_or_in_compiled_code_gets_nothing():
     x, rows = np.eye(3, dtype="f4"), np.array([2, 3, -1])
     with pytest.raises(ValueError, match="from 0 to 2, but one is 3"):
