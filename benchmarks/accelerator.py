@@ -17,6 +17,7 @@ from benchmarks.process import environment
 from jgalign.alignment import paper
 from jgalign.evaluation.retrieval import translate
 from jgalign.io.vectors import read_table
+from jgalign.ops.compiling import UNTUNED
 
 PROBE_WORDS = 1000
 
@@ -38,7 +39,7 @@ def planted(words, dimension):
 def timed(function, *arguments):
     """The result, and what compiling and one run after a warm-up cost."""
     began = time.perf_counter()
-    compiled = jax.jit(function).lower(*arguments).compile()
+    compiled = jax.jit(function).lower(*arguments).compile(UNTUNED)
     ready = time.perf_counter()
     if jax.default_backend() != "cpu":
         jax.block_until_ready(compiled(*arguments))

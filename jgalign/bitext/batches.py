@@ -1,6 +1,7 @@
 """From parallel text to a table and padded batches of few shapes, on the host."""
 
 import itertools
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -18,7 +19,7 @@ WORD_BITS = (MAX_WORDS - 1).bit_length()
 # Cells whose keys are sorted at a time.
 RUN_CELLS = 1 << 20
 # NumPy sorts without the interpreter's lock. Every thread keeps the memory that it has used.
-THREADS = 2
+THREADS = min(os.cpu_count() or 1, 8)
 
 
 class Prepared(NamedTuple):

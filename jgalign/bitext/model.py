@@ -125,7 +125,8 @@ def count(counts: Counts, batch: Batch, forward: Posterior, reverse: Posterior) 
     links = [forward.links * reverse.links] if len(counts.pairs) == 1 else [forward.links, reverse.links]
 
     def add(totals: Array, where: Array, values: Array) -> Array:
-        return totals.at[where.ravel()].add(values.ravel(), mode="promise_in_bounds")
+        # All padding has one place, at which a GPU's threads would queue.
+        return totals.at[jnp.where(values == 0, len(totals), where).ravel()].add(values.ravel(), mode="drop")
 
     def unexplained(totals: Array, words: Array, lengths: Array, explained: Array) -> Array:
         return add(totals, words, jnp.maximum(1 - explained, 0) * (jnp.arange(len(words))[:, None] < lengths))

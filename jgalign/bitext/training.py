@@ -18,13 +18,13 @@ from jgalign.bitext.config import Config
 from jgalign.bitext.shapes import padded_table, resized
 from jgalign.bitext.table import Table
 from jgalign.bitext.text import Bitext, Sentences
-from jgalign.ops.compiling import stage
+from jgalign.ops.compiling import full_stage, stage
 
 # In nats, beyond half of one for each token.
 SWAP_EVIDENCE = 3.0
 posteriors = stage(model.posteriors, hasty=0)
 # Compiled with less effort, its scattering takes three times as long.
-_count = jax.jit(model.count, donate_argnames="counts")
+_count = full_stage(model.count, donated=("counts",))
 _maximise = stage(model.maximise, hasty=0)
 _add = stage(functools.partial(jax.tree.map, jnp.add), hasty=0)
 _init = stage(model.init, hasty=0)

@@ -1,4 +1,4 @@
-"""`jit` for the large programs of a pipeline, which on a CPU take longer to compile than to run."""
+"""`jit` for the large programs of a pipeline, which often take longer to compile than to run."""
 
 import functools
 import threading
@@ -15,37 +15,48 @@ from jgalign.ops.promotion import Arguments, Result, usual_promotion
 QUICK: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1}
 # This takes a third of that time again, waits for no other program, and makes loops over numbers several times slower.
 HASTY: dict[str, Any] = QUICK | {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 1}
-# The longest axis up to which that pays, for a program that goes over its input many times, or only a few.
+# On a GPU, timing many kernels for every product takes far longer than the best of them save.
+UNTUNED: dict[str, Any] = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
+# The longest axis up to which HASTY pays, for a program that goes over its input many times, or only a few.
 MANY_PASSES, FEW_PASSES = 512, 25_000
 
 
 @functools.cache
-def _quick_is_known() -> bool:
+def _known(*options: tuple[str, Any]) -> bool:
     """XLA's options come and go with its versions."""
     try:
-        jax.jit(abs).lower(np.int32(0)).compile(HASTY)
+        jax.jit(abs).lower(np.int32(0)).compile(dict(options))
     except jax.errors.JaxRuntimeError:
         return False
-    return jax.default_backend() == "cpu"
+    return True
 
 
 _probe = jax.jit(abs)
 
 
 def stage(
-    function: Callable[Arguments, Result], static: tuple[str, ...] = (), hasty: int = MANY_PASSES
+    function: Callable[Arguments, Result],
+    static: tuple[str, ...] = (),
+    hasty: int | None = MANY_PASSES,
+    donated: tuple[str, ...] = (),
 ) -> Callable[Arguments, Result]:
     """`jax.jit(function)` with the `static` argument names, compiled with less effort where it is the whole program.
 
-    The effort is least if no input has an axis longer than `hasty`. It goes by shapes alone, so results repeat.
+    On a CPU the effort is least if no input has an axis longer than `hasty`, and full if that is None. It goes by
+    shapes alone, so results repeat.
     """
-    plain, quick, rough = (
-        jax.jit(function, static_argnames=static, compiler_options=effort) for effort in (None, QUICK, HASTY)
+    plain, quick, rough, untuned = (
+        jax.jit(function, static_argnames=static, donate_argnames=donated, compiler_options=effort)
+        for effort in (None, QUICK, HASTY, UNTUNED)
     )
 
     def compiled_for(*inputs: Any) -> Any:
         # Inside another program, even a call on constants gives a traced result.
-        if traced((inputs, _probe(np.int32(0)))) or not _quick_is_known():
+        if traced((inputs, _probe(np.int32(0)))):
+            return plain
+        if jax.default_backend() == "gpu":
+            return untuned if _known(*UNTUNED.items()) else plain
+        if jax.default_backend() != "cpu" or hasty is None or not _known(*HASTY.items()):
             return plain
         axes = [length for leaf in jax.tree.leaves(inputs) if hasattr(leaf, "dtype") for length in leaf.shape]
         return rough if max(axes, default=0) <= hasty else quick
@@ -63,6 +74,13 @@ def stage(
 def light_stage(function: Callable[Arguments, Result], static: tuple[str, ...] = ()) -> Callable[Arguments, Result]:
     """A `stage` that goes over its input only a few times, outside of library calls."""
     return stage(function, static, FEW_PASSES)
+
+
+def full_stage(
+    function: Callable[Arguments, Result], static: tuple[str, ...] = (), donated: tuple[str, ...] = ()
+) -> Callable[Arguments, Result]:
+    """A `stage` that runs so long on a CPU that the compiler's full effort pays."""
+    return stage(function, static, None, donated)
 
 
 @usual_promotion

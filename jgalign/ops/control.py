@@ -11,6 +11,8 @@ from jaxtyping import Array, Bool
 
 Operand = TypeVar("Operand")
 Tree = TypeVar("Tree")
+# Turns in one launch of a GPU. More of them are a little faster, and take far longer to compile.
+UNROLL = 5
 
 
 def for_device(cpu: int, accelerator: int) -> int:
@@ -51,22 +53,17 @@ def repeat(wanted: Callable[[Tree], Bool[Array, ""]], turn: Callable[[Tree], Tre
 
 
 def some_turns(
-    wanted: Callable[[Tree], Bool[Array, ""]],
-    turn: Callable[[Tree], Tree],
-    state: Tree,
-    most: int,
-    *,
-    spare: bool = False,
+    wanted: Callable[[Tree], Bool[Array, ""]], turn: Callable[[Tree], Tree], state: Tree, count: int
 ) -> Tree:
-    """Apply `turn` while it is `wanted` but, on an accelerator, at `most` so many times. The caller goes on from there.
+    """Apply `turn` while it is `wanted` or, on an accelerator, `count` times. The caller goes on from there.
 
-    A GPU waits for its host at every check of a loop whose length it does not know. So it makes all the turns, and
-    keeps those that were wanted, or the `spare` ones too.
+    A GPU waits for its host at every check of a loop whose length it does not know. Between unrolled turns, what only
+    `wanted` would look at is not computed.
     """
     turn = jax.jit(turn)
     return _by_platform(
         lambda state: jax.lax.while_loop(wanted, turn, state),
-        lambda state: jax.lax.fori_loop(0, most, lambda _, old: choose(spare | wanted(old), turn(old), old), state),
+        lambda state: jax.lax.fori_loop(0, count, lambda _, old: turn(old), state, unroll=UNROLL),
         state,
     )
 

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jgalign.ops.control import at_least_once, some_turns
+from jgalign.ops.control import at_least_once, for_device, some_turns
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
 
@@ -17,11 +17,12 @@ HEADROOM = 1.001
 MIN_FLOOR = 0.01
 # Random directions in which orthogonality is checked; that all miss a fault is vanishingly unlikely.
 PROBES = 8
-# From this size on, products cost more than the bookkeeping that saves some of them.
+# From this size on, products cost more than the bookkeeping that saves some of them, or than a check.
 LARGE = 200
 # Orthogonality is not worth checking until the smallest singular value is expected above this.
 NEARLY_DONE = 0.9999
-# An accelerator makes so many turns between checks, which is enough for a step of the search.
+# An accelerator makes so many turns between checks, which is enough for a step of the search. Half of them serve
+# the paper's steps, which have some slack.
 UNCHECKED = 10
 
 
@@ -91,8 +92,7 @@ def _polar(matrix: Array, floor: Array, slack: Array) -> Array:
             lambda each: ~each[2] & (each[3] < MAX_TURNS) & ~jnp.isnan(each[1]),
             next_turn,
             (x, low, jnp.array(False), turns),
-            UNCHECKED,
-            spare=True,
+            UNCHECKED // (1 + (size >= LARGE)),
         )
         return x, low, error(x), turns
 
@@ -112,8 +112,8 @@ def _polar(matrix: Array, floor: Array, slack: Array) -> Array:
 
 
 def _gram(x: Array) -> Array:
-    """X Xᵀ. Of a large one, a quarter is mirrored and not computed."""
-    if len(x) < LARGE:
+    """X Xᵀ. Of a large one, a CPU mirrors a quarter and does not compute it."""
+    if for_device(len(x) < LARGE, True):
         return matmul(x, x.T)
     half = len(x) // 32 * 16
     top, corner = matmul(x, x[:half].T), matmul(x[half:], x[half:].T)

@@ -21,8 +21,8 @@ MAX_LOG_SCALING = 25.0
 MIN_SUM = 1e-20
 # Rounding alone can leave an error of this many machine epsilons for each row and column.
 ROUNDING = 4
-# An accelerator makes so many iterations between checks, which is enough for nine in ten of the paper's plans.
-UNCHECKED = 32
+# An accelerator makes so many iterations between checks, which is enough for a start and most of the paper's plans.
+UNCHECKED = 20
 
 
 class Transport(NamedTuple):
@@ -139,16 +139,20 @@ def sinkhorn(
 
         def iterate(before: _Scaling) -> _Scaling:
             overshoot = jnp.minimum(FIRST_OVERSHOOT + OVERSHOOT_GROWTH * before.iterations.astype(dtype), MAX_OVERSHOOT)
-            overshoot = jnp.where(before.iterations == iterations, 0, overshoot)
-            log_columns = _rescale(before.log_columns, columns, before.column_sums, overshoot)
+            # Overshooting adds to the error, so the last iteration before an accelerator's check does without.
+            done = before.iterations - iterations
+            overshoot = jnp.where((done == 0) | (done % UNCHECKED == UNCHECKED - 1), 0, overshoot)
+            allowed = (done == 0) | (before.iterations < max_iterations)
+            log_columns = _rescale(before.log_columns, columns, before.column_sums, overshoot, allowed)
             scaling = jnp.exp(log_columns)
             row_sums = matmul(kernel, scaling)
-            log_rows = _rescale(before.log_rows, rows, row_sums, overshoot)
+            log_rows = _rescale(before.log_rows, rows, row_sums, overshoot, allowed)
             column_sums = matmul(jnp.exp(log_rows), kernel)
             missed = jnp.concatenate([jnp.exp(log_rows) * row_sums - rows, scaling * column_sums - columns])
             error = jnp.sqrt(matmul(missed, missed))
             converged = (error <= tolerance) | ((before.error <= error) & (error <= rounding))
-            return _Scaling(log_rows, log_columns, column_sums, error, before.iterations + 1, converged)
+            after = _Scaling(log_rows, log_columns, column_sums, error, before.iterations + allowed, converged)
+            return after._replace(converged=converged & in_range(after))
 
         # The columns begin as if they were right, so the first iteration scales the rows alone.
         zeros = jnp.zeros_like(rows), jnp.zeros_like(columns)
@@ -179,6 +183,6 @@ def sinkhorn(
     return Transport(scalings[0], kernel, scalings[1], potential, state.error, state.iterations, state.converged)
 
 
-def _rescale(log_scaling: Array, mass: Array, sums: Array, overshoot: Array | float) -> Array:
+def _rescale(log_scaling: Array, mass: Array, sums: Array, overshoot: Array, allowed: Array) -> Array:
     exact = jnp.log(jnp.where(mass > 0, mass / jnp.maximum(sums, MIN_SUM), 1))
-    return exact + overshoot * jnp.clip(exact - log_scaling, -1, 1)
+    return jnp.where(allowed, exact + overshoot * jnp.clip(exact - log_scaling, -1, 1), log_scaling)

@@ -1,5 +1,6 @@
 """Pure `init` and `step` of Gaussian embedding training. A step reads and writes only its batch's rows."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -8,6 +9,7 @@ import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jgalign.embedding import Embedding
+from jgalign.ops.compiling import full_stage
 from jgalign.ops.normalise import lengths
 from jgalign.ops.promotion import usual_promotion
 from jgalign.settings import Scalar, check_static
@@ -93,7 +95,7 @@ def step(key: PRNGKeyArray, state: State, batch: Batch, config: Config) -> tuple
     ((3, 1), 5)
     """
     draws = jax.random.uniform(key, (len(batch.tokens), config.negatives), state.noise.dtype)
-    negatives = jnp.minimum(jnp.searchsorted(state.noise, draws), len(state.noise) - 1)
+    negatives = jnp.minimum(jnp.searchsorted(state.noise, draws, method="scan_unrolled"), len(state.noise) - 1)
     context_rows = jnp.concatenate([batch.tokens, negatives.astype(batch.tokens.dtype)], axis=1)
 
     def loss(words: Array, contexts: Array) -> tuple[Array, Array]:
@@ -108,8 +110,7 @@ def step(key: PRNGKeyArray, state: State, batch: Batch, config: Config) -> tuple
     return State(words, contexts, state.noise), total / jnp.maximum(weight, 1)
 
 
-@jax.jit(donate_argnames="state")
-@usual_promotion
+@functools.partial(full_stage, donated=("state",))
 def advance(
     key: PRNGKeyArray, state: State, batches: Batch, count: Int[Array, ""] | int, config: Config
 ) -> tuple[State, Float[Array, ""]]:
