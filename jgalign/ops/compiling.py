@@ -15,8 +15,13 @@ from jgalign.ops.promotion import Arguments, Result, usual_promotion
 QUICK: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1}
 # This takes a third of that time again, waits for no other program, and makes loops over numbers several times slower.
 HASTY: dict[str, Any] = QUICK | {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 1}
-# On a GPU, timing many kernels for every product takes far longer than the best of them save.
-UNTUNED: dict[str, Any] = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
+# On a GPU, timing many kernels for every product takes far longer than the best of them save, and Triton
+# takes minutes over a batch of softmaxes.
+UNTUNED: dict[str, Any] = {
+    "xla_gpu_autotune_level": 0,
+    "xla_gpu_enable_triton_gemm": False,
+    "xla_disable_hlo_passes": "triton-softmax-rewriter",
+}
 # The longest axis up to which HASTY pays, for a program that goes over its input many times, or only a few.
 MANY_PASSES, FEW_PASSES = 512, 25_000
 
