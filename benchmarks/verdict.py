@@ -17,6 +17,7 @@ import jgalign
 from benchmarks.data import accuracy, add_data_argument, as_rows, load_pair, pair_names
 from jgalign.alignment.starts import Recipe, dictionary_start, transport_start
 from jgalign.alignment.status import Rule
+from jgalign.evaluation.retrieval import translate
 
 # The verdict's thresholds were set on these pairs. The others are held out.
 CALIBRATION = "web-en-fr wiki-es-en help-en-es novels-en-fr help-en-hu help-en-ru novels-en-ru".split()
@@ -46,8 +47,9 @@ def cases(pair, name):
     def mined(make):
         def go(key):
             mapping, count = make(key), min(MINED_WORDS, len(known))
-            partners = jgalign.match(mapping, x[:count], y[: 2 * MINED_WORDS]).indices
-            return run(pairs=np.column_stack([np.arange(count), partners]), starts=[dictionary_start])(key)
+            rows = np.arange(count)
+            partners = translate(mapping.map_source(x[:count]), mapping.map_target(y[: 2 * MINED_WORDS]), rows).indices
+            return run(pairs=np.column_stack([rows, partners]), starts=[dictionary_start])(key)
 
         return go
 
@@ -57,7 +59,8 @@ def cases(pair, name):
         return lambda key: (mapping, jgalign.assess(key, mapping, x, y))
 
     yield "whole dictionary", 0, run(pairs=known)
-    yield "no dictionary", 0, run()
+    words = pair.source.words, pair.target.words
+    yield "no dictionary", 0, lambda key: jgalign.align_words(key, x, y, words)[:2]
     few, shuffled = random.permutation(known[:1000])[:25], (random.permutation(x), random.permutation(y))
     # On the other pairs these two take minutes each.
     if not name.endswith(("-ru", "-hu")):

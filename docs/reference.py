@@ -16,6 +16,8 @@ PUBLIC = {
     "jgalign.alignment.covariance": ["covariance_step", "objective"],
     "jgalign.alignment.paper": ["prepare", "init", "step", "advance", "schedule"],
     "jgalign.retrieval.matching": ["Matches"],
+    "jgalign.retrieval.ranking": ["Translations"],
+    "jgalign.retrieval.spelling": ["letters"],
     "jgalign.ops.transport": ["sinkhorn", "Transport"],
     "jgalign.ops.log_transport": ["log_sinkhorn"],
     "jgalign.ops.orthogonal": ["nearest_orthogonal", "procrustes"],

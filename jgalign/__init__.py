@@ -16,11 +16,13 @@ if TYPE_CHECKING:
     from jgalign.alignment.refinement import refine as refine
     from jgalign.alignment.status import Status as Status
     from jgalign.alignment.verdict import assess as assess
+    from jgalign.alignment.words import align_words as align_words
     from jgalign.embedding import Embedding as Embedding
     from jgalign.mapping import Mapping as Mapping
     from jgalign.ops.loss import alignment_loss as alignment_loss
     from jgalign.parallel.sweep import sweep as sweep
     from jgalign.retrieval.matching import match as match
+    from jgalign.retrieval.ranking import rank_translations as rank_translations
 
 __version__ = "0.1.0"
 _HOMES = {
@@ -34,11 +36,13 @@ _HOMES = {
     "align": "alignment.align",
     "align_many": "alignment.many",
     "align_with_progress": "alignment.align",
+    "align_words": "alignment.words",
     "alignment_loss": "ops.loss",
     "assess": "alignment.verdict",
     "fit": "alignment.paired",
     "match": "retrieval.matching",
     "prepare": "alignment.problem",
+    "rank_translations": "retrieval.ranking",
     "refine": "alignment.refinement",
     "sweep": "parallel.sweep",
 }

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from jgalign.embedding import Embedding, as_embedding, as_vectors, usable
 from jgalign.ops.compiling import stage
-from jgalign.ops.normalise import average, lengths, unit
+from jgalign.ops.normalise import average, lengths, median, unit
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
 from jgalign.ops.spectral import matrix_powers
@@ -221,7 +221,11 @@ def sphere_map(
 
 
 def centred_map(vectors: Float[Array, "n d"], *, weights: Float[Array, " n"]) -> SpaceMap:
-    """The map that centres `vectors` and gives them a mean squared length of 1."""
+    """The map that centres `vectors` and gives them a mean squared length of 1. Far points count for little."""
+    squares = jnp.sum((vectors - median(vectors, weights[:, None] > 0)) ** 2, axis=1)
+    # In a normal cloud of two dimensions, one point in a million lies so far out.
+    reach = 20 * median(squares, (weights > 0) & (squares > 0))
+    weights = jnp.where(squares > reach, weights * (reach / squares) ** 2, weights)
     centre = average(vectors, weights)
     spread = average(jnp.sum((vectors - centre) ** 2, axis=1), weights)
     return SpaceMap.affine(

@@ -11,6 +11,8 @@ LinkModel = Literal["ibm1", "ibm2", "diagonal", "hmm"]
 Energy = Literal["kl", "likelihood"]
 Covariance = Literal["spherical", "diagonal"]
 
+# The command's criterion for `rank_translations`.
+RANKED = "ranked"
 MAX_STARTS, COSTLY_STARTS = 12, 8
 LINK_MODE: LinkMode = "posterior"
 DIMENSION, MIN_COUNT = 100, 5

@@ -157,6 +157,10 @@ STAGES = {
     "assess": Kernel(assessed, copies),
     "fit": Kernel(lambda x, y: jgalign.fit(x, y).to_target(x), wide_pairs, True),
     "match": Kernel(lambda x, y: jgalign.match(Mapping.from_matrix(jnp.eye(4, dtype=x.dtype)), x, y, True), clouds),
+    "rank_translations": Kernel(
+        lambda x, y: jgalign.rank_translations(x, y, jnp.arange(5), words=(["ab", "cd"] * 20,) * 2),
+        lambda seed: (normal(seed, 40, 12), normal(seed, 40, 12) + normal(seed + 50, 40, 12) / 2),
+    ),
 }
 KERNELS = {
     **STAGES,

@@ -4,6 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from jgalign.io.vectors import Table, write_table
+from tests.planted import clustered, rotation
+
 pytestmark = pytest.mark.slow
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -34,3 +37,13 @@ def test_an_own_start_aligns_and_foreign_maps_are_judged(capsys):
         ("the identity", "failed"),
     ]
     assert "house maison\nnight nuit\nking roi" in output
+
+
+def test_words_that_change_places_have_shifted_most(capsys, monkeypatch, tmp_path):
+    x = clustered(0, 500, 24)
+    words, y = [f"w{row}" for row in range(500)], x[[3, 1, 2, 0, *range(4, 500)]] @ rotation(0, 24)
+    write_table(tmp_path / "a.vec", Table(words, x))
+    write_table(tmp_path / "b.vec", Table(words, y))
+    monkeypatch.setattr("sys.argv", ["", str(tmp_path / "a.vec"), str(tmp_path / "b.vec")])
+    runpy.run_path(str(EXAMPLES / "meaning_shift.py"), run_name="__main__")
+    assert {line.split()[0] for line in capsys.readouterr().out.splitlines()[:2]} == {"w0", "w3"}

@@ -13,11 +13,11 @@ from jgalign.alignment import paper, search, verdict
 from jgalign.alignment.config import Config, PaperConfig
 from jgalign.alignment.problem import Problem, prepare
 from jgalign.alignment.refinement import refine
-from jgalign.alignment.status import Status
+from jgalign.alignment.refinement.coarse import coarsened
+from jgalign.alignment.status import Rule, Status
 from jgalign.embedding import Embedding, as_embedding
 from jgalign.mapping import Mapping, check_mapping
-from jgalign.ops.compiling import compile_ahead
-from jgalign.ops.control import finite_only, refuse_gradients, repeat, traced, when
+from jgalign.ops.control import finite_only, refuse_gradients, traced, when
 from jgalign.ops.promotion import usual_promotion
 from jgalign.settings import Progress, check_static, silent
 
@@ -115,37 +115,33 @@ def _run(
     searched: Callable[[search.State], None] = silent,
 ) -> Result:
     """Every stage is compiled by itself, so on concrete values this is plain Python between them."""
-    starts: Any
     if isinstance(method, PaperConfig):
-        mapping, starts = (
-            paper.train(key, problem.source.embedding, problem.target.embedding, method, progress),
-            np.int32(1),
-        )
-    else:
-
-        def turn(state: search.State) -> search.State:
-            if progress is not silent:
-                progress("search", int(state.starts), len(state.contrasts))
-            return search.step(key, state, problem, method)
-
-        state = search.init(key, problem, method.slots)
-        if not traced(state):
-            search.compile_first(key, state, problem, method)
-            compile_ahead(refine, key, state.mapping, problem)
-        state = repeat(lambda state: search.unfinished(state, problem), turn, state)
-        searched(state)
-        progress("refinement", 0, 1)
-        mapping, starts = _refined(key, state, problem), state.starts
-    progress("verdict", 0, 1)
-    status = verdict.judge(key, mapping, problem)
-    result: Result = jax.device_put(Result(finite_only(mapping), status._replace(starts=starts)))
-    return result
+        mapping = paper.train(key, problem.source.embedding, problem.target.embedding, method, progress)
+        return concluded(key, mapping, problem, np.int32(1), progress, as_it_is=True)
+    state = search.run(key, problem, method, progress)
+    searched(state)
+    progress("refinement", 0, 1)
+    return concluded(key, refined(key, state, problem), problem, state.starts, progress)
 
 
 _compiled = jax.jit(_run)
 
 
-def _refined(key: PRNGKeyArray, state: search.State, problem: Problem) -> Mapping:
+def concluded(
+    key: PRNGKeyArray, mapping: Mapping, problem: Problem, starts: Any, progress: Progress, *, as_it_is: bool = False
+) -> Result:
+    """The verdict on a refined map. If that finds no single rows that correspond, the map keeps to the clusters."""
+    progress("verdict", 0, 1)
+    status = verdict.judge(key, mapping, problem)
+    if not (as_it_is or problem.by_distance or problem.config.orthogonal):
+        coarse = ((status.rule == Rule.CLUSTERS.value) | (status.rule == Rule.CHANCE.value)) & (status.pairs == 0)
+        mapping = when(coarse, lambda mapping: coarsened(mapping, problem), mapping, mapping)
+    result: Result = jax.device_put(Result(finite_only(mapping), status._replace(starts=starts)))
+    return result
+
+
+def refined(key: PRNGKeyArray, state: search.State, problem: Problem) -> Mapping:
+    """The search's best map, refined as long as that pays."""
     chosen, thorough = search.outcome(state, problem)
     if problem.by_distance or not problem.config.costly_starts:
         return refine(key, state.mapping, chosen)

@@ -43,6 +43,7 @@ class Evidence(NamedTuple):
         twins: The share for which they are under a half.
         neighbourhoods: The `measures.halves_correlation`; 0 where points are compared by distance.
         unlearned: The same for the map as it was given, with no word left out; 0 where `kept` leaves no need for it.
+        overlay: By what share the sides lie closer under the map than under its mirror images, on average.
         order: The correlation of partners' log ranks, which shows whether the rows are in frequency order.
     """
 
@@ -51,6 +52,7 @@ class Evidence(NamedTuple):
     neighbourhoods: Measure
     unlearned: Float[Array, ""]
     kept: Float[Array, ""]
+    overlay: Float[Array, ""]
     order: Float[Array, ""]
     ranks: Float[Array, ""]
     source_share: Float[Array, ""]
@@ -129,6 +131,7 @@ def examine(key: PRNGKeyArray, state: loop.State, problem: Problem, rough: Bool[
         neighbourhoods=measure(halves[:-2], halves[-2]),
         unlearned=halves[-1],
         kept=kept,
+        overlay=1 - plan.distance / (trials.last.plans[0].distance[1:].mean() + jnp.finfo(dtype).eps),
         order=order,
         ranks=ranks,
         source_share=measures.covered(sure, source, near[0]),

@@ -13,13 +13,14 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jgalign.alignment import verdict
 from jgalign.alignment.evidence import enter, examine, unexamined
 from jgalign.alignment.problem import Problem
-from jgalign.alignment.refinement import loop
-from jgalign.alignment.starts import Recipe, component_start, dictionary_start, transport_start
+from jgalign.alignment.refinement import loop, refine
+from jgalign.alignment.starts import Recipe, component_start, dictionary_start, patch_start, transport_start
 from jgalign.alignment.starts.transport import compile_transport_start
 from jgalign.alignment.status import Code, Rule, Status
 from jgalign.mapping import Mapping, check_mapping
 from jgalign.ops.compiling import compile_ahead, light_stage
-from jgalign.ops.control import blank, choose, fetched, when
+from jgalign.ops.control import blank, choose, fetched, repeat, traced, when
+from jgalign.settings import Progress, silent
 
 Start = Callable[[PRNGKeyArray, Problem], Mapping]
 # The transport starts in the order they are tried, each with its guess at the most frequent words.
@@ -99,6 +100,10 @@ def schedule(
         if known:
             kinds.append(Partial(_plain, Partial(dictionary_start)))
             slots.append(Slot(len(kinds) - 1))
+        if problem.by_distance:
+            # Of two large clouds in no order, the innermost points have the most in common.
+            kinds.append(Partial(_plain, Partial(patch_start)))
+            slots.append(Slot(len(kinds) - 1, len(problem.source.orders) - 1))
         kinds.append(Partial(transport_start))
         # The known pairs may be wrong, so every other start does without them.
         for index in range(config.max_starts - known):
@@ -107,12 +112,26 @@ def schedule(
             # Past the end of the table, the recipes come again in other numbers of components.
             recipe = recipe._replace(share=recipe.share * (1 - again % 6 / 16))
             slots.append(Slot(len(kinds) - 1, guess % len(problem.source.orders), index % 2 == 0, recipe))
-        large = min(counts) >= config.start_words
-        if large and config.costly_starts and not problem.by_distance:
+        if costly_starts(problem, counts):
             kinds.append(Partial(_plain, Partial(component_start)))
             slots += [Slot(len(kinds) - 1, heeds=index % 2 == 0) for index in range(config.costly_starts)]
     if not slots:
         raise ValueError("starts is empty, and no initial mapping is given")
+    return _packed(problem, kinds, slots)
+
+
+def costly_starts(problem: Problem, counts: tuple[int, int]) -> int:
+    """How many component starts sides of so many rows may get."""
+    return problem.config.costly_starts * (min(counts) >= problem.config.start_words and not problem.by_distance)
+
+
+def guided(problem: Problem, count: int) -> Schedule:
+    """For pairs that are only guesses: a fit to them, and then so many component starts that heed them."""
+    kinds = [Partial(_plain, Partial(start)) for start in (dictionary_start, component_start)]
+    return _packed(problem, kinds, [Slot(0), *[Slot(1)] * count])
+
+
+def _packed(problem: Problem, kinds: list[Partial], slots: list[Slot]) -> Schedule:
     dtypes = Slot(np.int32, np.int32, bool, Recipe(*[problem.source.axes.dtype] * len(Recipe._fields)))  # type: ignore[arg-type]
     return Schedule(tuple(kinds), jax.tree.map(lambda dtype, *column: np.array(column, dtype), dtypes, *slots))
 
@@ -148,12 +167,36 @@ def init(key: PRNGKeyArray, problem: Problem, slots: Slot) -> State:
     )
 
 
-def compile_first(key: PRNGKeyArray, state: State, problem: Problem, plan: Schedule) -> None:
-    """Begin to compile what the first step will reach, while the host gets on."""
+def run(
+    key: PRNGKeyArray,
+    problem: Problem,
+    plan: Schedule,
+    progress: Progress,
+    state: State | None = None,
+    until: int | None = None,
+) -> State:
+    """Make starts, from an earlier `state` if there is one, while they are needed or `until` so many are made."""
+
+    def turn(state: State) -> State:
+        if progress is not silent:
+            progress("search", int(state.starts), len(state.contrasts))
+        return step(key, state, problem, plan)
+
+    if state is None:
+        state = init(key, problem, plan.slots)
+        if not traced(state):
+            _compile_first(key, state, problem, plan)
+    most = len(state.contrasts) if until is None else until
+    return repeat(lambda state: unfinished(state, problem, most), turn, state)
+
+
+def _compile_first(key: PRNGKeyArray, state: State, problem: Problem, plan: Schedule) -> None:
+    """Begin to compile what the first step and the refinement will reach, while the host gets on."""
     first = jax.tree.map(lambda column: column[0], plan.slots)
     if plan.kinds[first.kind].func is transport_start:
         compile_transport_start(key, problem, first.recipe)
     compile_ahead(examine, key, compile_ahead(enter, state.mapping, problem), problem, True)
+    compile_ahead(refine, key, state.mapping, problem)
 
 
 _fold_in = light_stage(jax.random.fold_in)
@@ -192,13 +235,13 @@ def _suffice(status: Status) -> Bool[Array, ""]:
     return verdict.confirms(status) & (8 * status.pairs >= status.words)
 
 
-def unfinished(state: State, problem: Problem) -> Bool[Array, ""]:
-    """Whether another start is both needed and within the budget."""
+def unfinished(state: State, problem: Problem, most: int) -> Bool[Array, ""]:
+    """Whether another start is both needed and among the `most` that may be made."""
     _, (starts, status, finite) = fetched((state.starts, state.status, problem.finite))
     # A map that needs a witness may be only partly right, so the transport starts go on looking for a better one.
     settled = (status.contrast >= verdict.CLEAR_CONTRAST) | (status.rule == Rule.TIE_BROKEN.value) | _suffice(status)
     settled = status.aligned & (settled | (starts > problem.config.max_starts))
-    return finite & ~settled & (starts < len(state.contrasts))
+    return finite & ~settled & (starts < most)
 
 
 def outcome(state: State, problem: Problem) -> tuple[Problem, Bool[Array, ""]]:

@@ -29,7 +29,8 @@ class Rule(enum.IntEnum):
     DICTIONARY = 6
     AMBIGUOUS = 7
     WEAK = 8
-    CHANCE = 9
+    CLUSTERS = 9
+    CHANCE = 10
 
     @property
     def code(self) -> Code:
@@ -106,6 +107,7 @@ class Status(NamedTuple):
             Rule.DICTIONARY: f"{better}, the dictionary bears it out, and it {shares}",
             Rule.AMBIGUOUS: "two different maps fit equally well",
             Rule.WEAK: f"{better}, but not by enough to be sure on {self.words:,} rows",
+            Rule.CLUSTERS: "the clouds overlay cluster by cluster, but single rows do not correspond",
             Rule.CHANCE: f"the map fits no better than wrong maps (contrast {self.contrast:.2f})",
         }[rule]
         dispute = f"The dictionary disagrees with the map: {self.held_out:.0%} of its pairs hold."
@@ -119,6 +121,8 @@ class Status(NamedTuple):
             return [f"If that part is the one you mean, use the map. If not, try without its rows{without}."]
         if rule == Rule.IMPROVABLE:
             return ["Try aligning from this map, with initial= or --initial."]
+        if rule == Rule.CLUSTERS:
+            return ["Unrelated clusters can overlay too. Try the map on a few rows whose cluster you know."]
         if rule == Rule.AMBIGUOUS:
             return [f"Try {'more' if self.pairs else 'a few'} known pairs, which can tell them apart."]
         words = not by_distance(int(self.dimension))

@@ -26,6 +26,8 @@ MIN_RANKS = 0.25
 MIN_HELD_OUT = 0.04
 # A close fit to less of a side than this is a fit to one of its parts.
 MIN_SHARE = 0.6
+# Unrelated clusters overlay by up to 0.3. Two samples of one cloud mingle by a half, and unrelated words by far less.
+MIN_OVERLAY, MIN_MINGLED = 1 / 3, 0.25
 
 
 @usual_promotion
@@ -145,6 +147,9 @@ def conclude(evidence: Evidence) -> Status:
         Rule.IMPROVABLE: fits & (evidence.kept < MIN_KEPT) & ~better,
         Rule.AMBIGUOUS: copy,
         Rule.WEAK: (contrast >= MIN_CONTRAST) & (significance >= MIN_SIGNIFICANCE / 2),
+        Rule.CLUSTERS: (evidence.overlay >= MIN_OVERLAY)
+        & (points.found >= MIN_MINGLED)
+        & (evidence.dimension > MAX_DISTANCE_DIMENSION),
         Rule.CHANCE: xp.array(True),
     }
     rule = xp.stack([holding[rule] for rule in Rule]).argmax().astype(xp.int32)

@@ -30,7 +30,7 @@ def likeness(source: Sequence[str], target: Sequence[str], rows: np.ndarray, col
     >>> scores.round(2).tolist()
     [1.0, 0.0, 1.0]
     """
-    left, right = _signatures(source), _signatures(target)
+    left, right = signatures(source), signatures(target)
     left_sizes, right_sizes = (np.bitwise_count(side).sum(axis=0, dtype=np.float32) for side in (left, right))
     result = np.empty(len(rows), np.float32)
     for block in (slice(first, first + BLOCK_PAIRS) for first in range(0, len(rows), BLOCK_PAIRS)):
@@ -41,7 +41,9 @@ def likeness(source: Sequence[str], target: Sequence[str], rows: np.ndarray, col
     return result
 
 
-def _signatures(words: Sequence[str]) -> np.ndarray:
+def signatures(words: Sequence[str]) -> np.ndarray:
+    """A column of 64-bit numbers for each word, with a bit for each of its letter pairs."""
+
     def signature(word: str) -> bytes:
         letters = f" {anyascii(word).lower() or word} ".encode()
         bits = {zlib.crc32(letters[first : first + 2]) % SIGNATURE_BITS for first in range(len(letters) - 1)}

@@ -2,9 +2,11 @@
 
 import argparse
 import dataclasses
+import itertools
 import json
 import time
 from pathlib import Path
+from typing import Any
 
 import jax
 
@@ -40,18 +42,17 @@ def run(options: argparse.Namespace) -> int:
         times.append(time.monotonic())
 
         states: list[search.State] = []
-        mapping, status = jax.device_get(
-            jgalign.align_with_progress(
-                jax.random.key(options.seed),
-                embedding_of(tables[0]),
-                embedding_of(tables[1]),
-                config,
-                dictionary=dictionary,
-                initial=initial,
-                progress=progress,
-                searched=states.append,
+        key, sides = jax.random.key(options.seed), (embedding_of(tables[0]), embedding_of(tables[1]))
+        left_out: list[list[str]] = [[], []]
+        if isinstance(config, jgalign.PaperConfig):
+            mapping, status = jax.device_get(jgalign.align_with_progress(key, *sides, config, progress=progress))
+        else:
+            words = tables[0].words, tables[1].words
+            given: dict[str, Any] = {"dictionary": dictionary, "initial": initial, "searched": states.append}
+            mapping, status, *masks = jax.device_get(
+                jgalign.align_words(key, *sides, words, config, progress=progress, **given)
             )
-        )
+            left_out = [list(itertools.compress(side, ~mask)) for side, mask in zip(words, masks, strict=True)]
         times.append(time.monotonic())
 
         progress("writing")
@@ -63,6 +64,10 @@ def run(options: argparse.Namespace) -> int:
             "settings": {"preset": options.preset, "seed": options.seed, **dataclasses.asdict(config)},
             **results.circumstances(options, tables, [*times, time.monotonic()]),
         }
+        for name, part in zip(("source", "target"), left_out, strict=True):
+            report[name]["words_of_a_copied_part"] = part
+            note = f" {len(part):,} words of the {name} form a copy of the other side, and took no part."
+            report["message"] += note * bool(part)
         (folder / (prefix + results.REPORT)).write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
         if options.html:
             from jgalign.report.page import page

@@ -66,15 +66,22 @@ def translate(parser: ArgumentParser) -> None:
     add("source", type=Path, metavar="SRC", help="aligned source vectors, such as DIR/src.vec")
     add("target", type=Path, metavar="TGT", help="aligned target vectors, such as DIR/tgt.vec")
     _pair(parser)
-    # With nargs="*", argparse would refuse words that come after an option.
-    add("words", nargs="+", default=[], metavar="WORD", help="what to translate (default: all)").required = False
-    add("--words", dest="word_file", type=Path, metavar="FILE", help="more words, one a line")
-    add("--top", type=integer(1, 1000), default=1, metavar="K", help="lines a word (default: %(default)s)")
+    _lookups(parser, top=1)
     add(
         "--criterion",
-        choices=CRITERIA,
-        help="(default: csls; dispersion for Gaussians; euclidean in up to 8 dimensions)",
+        choices=(options.RANKED, *CRITERIA),
+        default=options.RANKED,
+        help="(default: %(default)s, whose score is the chance of being right)",
     )
+    add("--min-confidence", type=share, default=0, metavar="P", help="leave out translations with a lower chance")
+    add("--mutual", action="store_true", help="leave out translations that another word wants more")
+
+
+def neighbours(parser: ArgumentParser) -> None:
+    """Print the nearest words within one space, as lines of word, neighbour and score."""
+    parser.add_argument("vectors", type=Path, metavar="VECTORS", help="vectors in any format that convert reads")
+    _lookups(parser, top=10)
+    parser.add_argument("--criterion", choices=CRITERIA, help="(default: nn; euclidean in up to 8 dimensions)")
 
 
 def evaluate(parser: ArgumentParser) -> None:
@@ -87,7 +94,13 @@ def evaluate(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("files", type=Path, nargs="+", metavar="FILE", help="aligned vectors and a lexicon, vectors, or links")
     _pair(parser)
-    add("--criterion", choices=CRITERIA, action="append", default=[], help="score by this too; may be repeated")
+    add(
+        "--criterion",
+        choices=(options.RANKED, *CRITERIA),
+        action="append",
+        default=[],
+        help="score by this too; may be repeated",
+    )
     add("--similarity", type=Path, nargs="+", action="extend", default=[], metavar="FILE", help="word, word, score")
     add("--entailment", type=Path, nargs=2, metavar=("POSITIVE", "NEGATIVE"), help="a word and its hypernym a line")
     add("--gold", type=Path, metavar="FILE", help="sure links i-j and possible ones i?j, for the first lines of LINKS")
@@ -201,7 +214,7 @@ def demo(parser: ArgumentParser) -> None:
     """Align word vectors from English and French novels with no dictionary, and print some translations."""
 
 
-COMMANDS = (align, fit, join, translate, evaluate, apply, convert, train, links, demo)
+COMMANDS = (align, fit, join, translate, neighbours, evaluate, apply, convert, train, links, demo)
 
 
 def add_shared(parser: ArgumentParser, command: str) -> None:
@@ -231,8 +244,16 @@ def add_shared(parser: ArgumentParser, command: str) -> None:
         add("--tokenised", action="store_true", help="take the tokens for words, even if they look like sentences")
     if command != "train":
         add("--max-words", type=integer(1), metavar="N", help="read only the first N rows of each file of vectors")
-    if command not in ("translate", "evaluate"):
+    if command not in ("translate", "neighbours", "evaluate"):
         add("--overwrite", action="store_true", help="replace earlier results")
+
+
+def _lookups(parser: ArgumentParser, top: int) -> None:
+    add = parser.add_argument
+    # With nargs="*", argparse would refuse words that come after an option.
+    add("words", nargs="+", default=[], metavar="WORD", help="what to look up (default: all)").required = False
+    add("--words", dest="word_file", type=Path, metavar="FILE", help="more words, one a line")
+    add("--top", type=integer(1, 1000), default=top, metavar="K", help="lines a word (default: %(default)s)")
 
 
 def _pair(parser: ArgumentParser) -> None:

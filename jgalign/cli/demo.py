@@ -8,7 +8,6 @@ import jax.numpy as jnp
 
 import jgalign
 from jgalign.cli.console import DONE, NOT_ALIGNED, ProgressLine, warn
-from jgalign.evaluation.retrieval import translate
 from jgalign.io.vectors import read_table
 
 DATA = Path(jgalign.__file__).parent / "data"
@@ -31,7 +30,8 @@ def run(options: argparse.Namespace) -> int:
         return NOT_ALIGNED
     print(status.message)
     rows = jnp.array([english.words.index(word) for word in WORDS])
-    found = translate(mapping.map_source(english.vectors), mapping.map_target(french.vectors), rows, 3)
+    mapped = mapping.map_source(english.vectors), mapping.map_target(french.vectors)
+    found = jgalign.rank_translations(*mapped, rows, 3, words=(english.words, french.words))
     for word, indices in zip(WORDS, found.indices.tolist(), strict=True):
         print(f"  {word:8} {', '.join(french.words[index] for index in indices)}")
     return DONE

@@ -4,6 +4,8 @@ import argparse
 import json
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from tabulate import tabulate
 
@@ -12,11 +14,21 @@ from jgalign.cli.console import DONE
 from jgalign.cli.inputs import read_vectors
 from jgalign.cli.tables import check_criterion, embedding_of, gold_rows, read_aligned_pair
 from jgalign.evaluation.retrieval import default_criterion
-from jgalign.evaluation.translation import mean_reciprocal_rank, padded_answers, precision_at_k, translation_ranks
+from jgalign.evaluation.translation import (
+    listed_ranks,
+    mean_reciprocal_rank,
+    padded_answers,
+    precision_at_k,
+    precision_by_confidence,
+    translation_ranks,
+)
 from jgalign.io.errors import InputError
 from jgalign.io.lexicon import read_lexicon
 from jgalign.io.lookup import finder
 from jgalign.io.vectors import Table
+from jgalign.options import RANKED
+from jgalign.retrieval.ranking import rank_translations
+from jgalign.retrieval.shortlist import CANDIDATES
 
 CUTOFFS = (1, 5, 10)
 
@@ -42,12 +54,15 @@ def run(options: argparse.Namespace) -> int:
     else:
         coverage, known, words = (report.pop(name) for name in ("coverage", "known", "words"))
         print(f"coverage {coverage:.1f}%: {known} of {words} words have a vector, and a translation that has one")
+        confidence = report.pop("confidence")
         rows = [
             {"": criterion, " ": unknown.replace("_", " "), **values}
             for criterion, readings in report.items()
             for unknown, values in readings.items()
         ]
         _print_table(rows, ".1f")
+        print()
+        _print_table([{name.replace("_", " "): value for name, value in row.items()} for row in confidence], ".2f")
     return DONE
 
 
@@ -77,7 +92,7 @@ def _translation(options: argparse.Namespace) -> dict[str, Any]:
     ]
     source, target = (_cased(table, options) for table in read_aligned_pair(options))
     sides = embedding_of(source), embedding_of(target)
-    criteria = dict.fromkeys(["nn", "csls", default_criterion(*sides), *options.criterion])
+    criteria: dict[Any, None] = dict.fromkeys(["nn", "csls", default_criterion(*sides), *options.criterion, RANKED])
     for criterion in criteria:
         check_criterion(criterion, *sides)
     gold = gold_rows(path, lexicon, source, target, exact=options.case == "exact")
@@ -87,11 +102,14 @@ def _translation(options: argparse.Namespace) -> dict[str, Any]:
     coverage = len(gold) / words
 
     report: dict[str, Any] = {"words": words, "known": len(gold), "coverage": round(100 * coverage, 4)}
+    rows = np.array(list(gold))
+    listed = jax.device_get(rank_translations(*sides, rows, CANDIDATES, words=(source.words, target.words)))
+    found = listed_ranks(np.asarray(listed.indices), answers)
     for criterion in criteria:
-        ranks = translation_ranks(*sides, np.array(list(gold)), answers, criterion)
+        ranks = jnp.asarray(found) if criterion == RANKED else translation_ranks(*sides, rows, answers, criterion)
         shares = {**{f"P@{k}": precision_at_k(ranks, k) for k in CUTOFFS}, "MRR": mean_reciprocal_rank(ranks)}
         report[criterion] = {
             unknown: {name: round(100 * float(share) * scale, 4) for name, share in shares.items()}
             for unknown, scale in (("unknown_left_out", 1), ("unknown_counted_wrong", coverage))
         }
-    return report
+    return report | {"confidence": precision_by_confidence(np.asarray(listed.confidence)[:, 0], found == 1)}

@@ -127,14 +127,19 @@ def scorer(
     return lambda places: matmul(queries[places], candidates.T) + bias
 
 
-def _checked(
-    source: Embedding | ArrayLike, target: Embedding | ArrayLike, criterion: Criterion | None
-) -> tuple[Embedding, Embedding, Criterion]:
-    source, target = usable(as_embedding(source, "source")), usable(as_embedding(target, "target"))
+def check_one_space(source: Embedding, target: Embedding) -> None:
+    """Refuse sides of two dimensions."""
     if source.mean.shape[1] != target.mean.shape[1]:
         raise ValueError(
             f"both sides must be mapped into one space, but have shapes {source.mean.shape} and {target.mean.shape}"
         )
+
+
+def _checked(
+    source: Embedding | ArrayLike, target: Embedding | ArrayLike, criterion: Criterion | None
+) -> tuple[Embedding, Embedding, Criterion]:
+    source, target = usable(as_embedding(source, "source")), usable(as_embedding(target, "target"))
+    check_one_space(source, target)
     criterion = criterion or default_criterion(source, target)
     if criterion not in CRITERIA:
         raise ValueError(f"criterion must be one of {CRITERIA}, but is {criterion!r}")
@@ -143,11 +148,16 @@ def _checked(
     return source, target, criterion
 
 
-def _dispersion(side: Embedding) -> Float[Array, " n"]:
-    """Log-volumes, whose squared difference is the penalty. An absent word, or a singular covariance, has the mean."""
+def dispersions(side: Embedding) -> Float[Array, " n"]:
+    """Standardised log-volumes. An absent word, or a singular covariance, has the mean."""
     volumes = side.log_volume()
     known = jnp.isfinite(volumes) & jnp.any(side.mean != 0, axis=1)
-    return jnp.where(known, DISPERSION_PENALTY**0.5 * standardised(volumes, known), 0)
+    return jnp.where(known, standardised(volumes, known), 0)
+
+
+def _dispersion(side: Embedding) -> Float[Array, " n"]:
+    """What the penalty is the squared difference of."""
+    return DISPERSION_PENALTY**0.5 * dispersions(side)
 
 
 def _bilinear(source: Embedding, target: Embedding, rows: Array, criterion: Criterion) -> Bilinear:

@@ -15,6 +15,8 @@ from jgalign.ops.neighbours import in_blocks
 from jgalign.ops.promotion import usual_promotion
 from jgalign.options import Criterion
 
+CONFIDENCES = 0.0, 0.2, 0.5, 0.8, 0.95
+
 
 def padded_answers(answers: Collection[list[int]]) -> Int[np.ndarray, "n a"]:
     """Each query's right target rows in the form that `translation_ranks` takes."""
@@ -60,6 +62,35 @@ def _ranks(source: Embedding, target: Embedding, rows: Array, answers: Array, cr
 
     ranks = in_blocks(rank, size, jnp.arange(len(rows))[:, None], answers)
     return jnp.where((rows >= 0) & (rows < len(source.mean)), ranks, size + 1)
+
+
+def listed_ranks(indices: Int[np.ndarray, "n k"], answers: Int[np.ndarray, "n a"]) -> Float[np.ndarray, " n"]:
+    """The rank from 1 of each word's first right answer among its listed translations, or infinity.
+
+    >>> listed_ranks(np.array([[4, 2], [3, -1]]), np.array([[2, 7], [5, -1]])).tolist()
+    [2.0, inf]
+    """
+    right = (indices[:, :, None] == answers[:, None]).any(axis=2) & (indices >= 0)
+    return np.where(right.any(axis=1), right.argmax(axis=1) + 1, np.inf)
+
+
+def precision_by_confidence(
+    confidence: Float[np.ndarray, " n"], right: Bool[np.ndarray, " n"]
+) -> list[dict[str, float | None]]:
+    """For some least confidences, the per cent of words that reach it, their mean confidence and their P@1.
+
+    >>> precision_by_confidence(np.array([0.9, 0.1]), np.array([True, False]))[3]
+    {'min_confidence': 0.8, 'kept': 50.0, 'expected': 90.0, 'P@1': 100.0}
+    """
+
+    def share(values: np.ndarray) -> float | None:
+        return round(100 * float(values.mean()), 4) if len(values) else None
+
+    return [
+        {"min_confidence": least, "kept": share(kept), "expected": share(confidence[kept]), "P@1": share(right[kept])}
+        for least in CONFIDENCES
+        for kept in [confidence >= least]
+    ]
 
 
 @usual_promotion

@@ -35,6 +35,16 @@ def average(
     return jnp.sum(jnp.where(weights > 0, values, 0) * weights, axis=0) / jnp.where(total > 0, total, 1)
 
 
+def median(values: Float[Array, "n ..."], mask: Bool[Array, "n ..."]) -> Float[Array, "..."]:
+    """Each column's lower median within `mask`, or 0 if that is empty.
+
+    >>> float(median(jnp.array([9.0, 1.0, 5.0, 7.0]), jnp.array([True, True, True, False])))
+    5.0
+    """
+    count = mask.sum()
+    return jnp.where(count > 0, jnp.sort(jnp.where(mask, values, jnp.inf), axis=0)[(count - 1) // 2], 0)
+
+
 def standardised(values: Float[Array, "n ..."], mask: Bool[Array, "n ..."] | None = None) -> Float[Array, "n ..."]:
     """Each column with mean 0 and spread 1 within `mask`. The rounding errors of a constant one are not blown up.
 

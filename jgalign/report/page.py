@@ -11,11 +11,11 @@ from matplotlib.figure import Figure
 
 from jgalign.alignment import evidence, search, verdict
 from jgalign.embedding import Embedding
-from jgalign.evaluation.retrieval import translate
-from jgalign.evaluation.translation import padded_answers, translation_ranks
+from jgalign.evaluation.translation import listed_ranks, padded_answers, precision_by_confidence
 from jgalign.io.vectors import Table
 from jgalign.mapping import Mapping
 from jgalign.report import plots
+from jgalign.retrieval.ranking import rank_translations
 
 # The page looks at the head of each file, so that it takes seconds whatever their size.
 HEAD_WORDS = 20_000
@@ -45,6 +45,7 @@ RULES = {
     "dictionary": f"contrast is at least {_HALF_WAY:g}, the rows are in no order, and the known pairs hold",
     "ambiguous": "one side is a copy of the other, but under a mirrored map too",
     "weak": f"contrast is at least {verdict.MIN_CONTRAST}, but no rule that accepts a map holds",
+    "clusters": f"the clouds lie {verdict.MIN_OVERLAY:.0%} closer than under mirror images, and no stronger rule holds",
     "chance": f"contrast is under {verdict.MIN_CONTRAST}, or significance under {verdict.MIN_SIGNIFICANCE / 2:g}",
 }
 
@@ -58,19 +59,26 @@ def page(
 ) -> str:
     """The page for the contents of `report.json`. `gold` gives source rows their right target rows."""
     heads = [Embedding(*jax.device_put(table.arrays(slice(HEAD_WORDS)))) for table in tables]
-    source, target = mapping.map_source(heads[0].mean), mapping.map_target(heads[1].mean)
-    rows = np.unique(np.geomspace(min(30, len(source) // 10 + 1), len(source), SAMPLE_WORDS).astype(int) - 1)
-    found = np.asarray(translate(source, target, rows, 3).indices)
+    words = tables[0].words[:HEAD_WORDS], tables[1].words[:HEAD_WORDS]
+    ranked = rank_translations(mapping.map_source(heads[0]), mapping.map_target(heads[1]), k=3, words=words)
+    indices, confidence, count = np.asarray(ranked.indices), np.asarray(ranked.confidence)[:, 0], len(words[0])
+    rows = np.unique(np.geomspace(min(30, count // 10 + 1), count, SAMPLE_WORDS).astype(int) - 1)
+    found = indices[rows]
     # The samples come first, so that they are the ones labelled.
     drawn = [
         list(dict.fromkeys([*first[::2].tolist(), *range(min(DRAWN_WORDS, len(head.mean)))]))
-        for first, head in zip((rows, found[:, 0]), heads, strict=True)
+        for first, head in zip((rows, np.maximum(found[:, 0], 0)), heads, strict=True)
     ]
     before = [head.take(np.array(part)) for head, part in zip(heads, drawn, strict=True)]  # type: ignore[arg-type]
     after = [side.apply(part, exact=True) for side, part in zip(mapping, before, strict=True)]
     names = [[table.words[row] for row in part] for table, part in zip(tables, drawn, strict=True)]
     samples = [
-        (row + 1, plots.printable(tables[0].words[row]), *(plots.printable(tables[1].words[column]) for column in best))
+        (
+            row + 1,
+            plots.printable(words[0][row]),
+            f"{confidence[row]:.2f}",
+            *(plots.printable(words[1][column]) if column >= 0 else "" for column in best),
+        )
         for row, best in zip(rows, found, strict=True)
     ]
     template = resources.files("jgalign.report").joinpath("page.html").read_text("utf-8")
@@ -80,7 +88,7 @@ def page(
         rule=RULES[report["rule"]],
         evidence=[(name, report["evidence"][name], text) for name, text in EVIDENCE.items()],
         convergence=state and _convergence(state),
-        accuracy=gold and _accuracy(source, target, gold),
+        accuracy=gold and _accuracy(indices, confidence, len(words[1]), gold),
         samples=samples,
     )
     return content + "\n"
@@ -92,18 +100,20 @@ def _convergence(state: search.State) -> str:
     return _image(plots.convergence(distances, contrasts, int(np.argmax(contrasts == best))))
 
 
-def _accuracy(source: jax.Array, target: jax.Array, gold: dict[int, list[int]]) -> dict[str, Any]:
+def _accuracy(indices: np.ndarray, confidence: np.ndarray, targets: int, gold: dict[int, list[int]]) -> dict[str, Any]:
     within = {
-        row: [answer for answer in answers if answer < len(target)]
-        for row, answers in gold.items()
-        if row < len(source)
+        row: [answer for answer in answers if answer < targets] for row, answers in gold.items() if row < len(indices)
     }
     within = {row: answers for row, answers in within.items() if answers}
     facts: dict[str, Any] = {"within": len(within), "words": len(gold), "rows": HEAD_WORDS}
     if within:
         rows = np.array(list(within))
-        right = np.asarray(translation_ranks(source, target, rows, padded_answers(within.values()), None)) == 1
+        right = listed_ranks(indices[rows], padded_answers(within.values())) == 1
         facts |= {"right": right.mean(), "curve": _image(plots.accuracy_by_rank(rows, right))}
+        facts["confidence"] = [
+            ["" if value is None else f"{value:.3g}" for value in row.values()]
+            for row in precision_by_confidence(confidence[rows], right)
+        ]
     return facts
 
 

@@ -16,7 +16,7 @@ USUAL = {
     "twins": (0.0, 0.0, 1.0),
     "neighbourhoods": (0.14, 0.02, 0.22),
     **{"unlearned": 0.0, "kept": 0.9, "order": 0.0, "ranks": 0.0, "source_share": 0.9, "target_share": 0.8},
-    **{"held_out": 0.0, "pairs": 0, "words": 4000, "dimension": 100, "finite": True},
+    **{"held_out": 0.0, "overlay": 0.0, "pairs": 0, "words": 4000, "dimension": 100, "finite": True},
 }
 DOUBTFUL, NO_BETTER = {"neighbourhoods": (0.09, 0.02, 0.22)}, {"neighbourhoods": (0.04, 0.02, 0.22)}
 HOLDING = {"held_out": 0.6, "pairs": 2000}
@@ -32,6 +32,7 @@ HOLDING = {"held_out": 0.6, "pairs": 2000}
         (DOUBTFUL | HOLDING, Rule.DICTIONARY, "bears it out", "disagrees"),
         (DOUBTFUL | HOLDING | {"order": 0.4, "ranks": 0.1}, Rule.WEAK, "If you trust the pairs", "rows sorted"),
         (NO_BETTER | HOLDING | {"ranks": 0.9}, Rule.CHANCE, "no better than wrong maps", "a small dictionary"),
+        (NO_BETTER | {"overlay": 0.4, "points": (0.4, 0.4, 1.0)}, Rule.CLUSTERS, "cluster by cluster", "failed"),
         ({"words": 50}, Rule.WEAK, "on 50 rows", "more starts"),
         ({"target_share": 0.5}, Rule.PARTIAL, "a copy of the other", "identical"),
         ({"kept": 0.5}, Rule.IMPROVABLE, "initial=", "dictionary"),

@@ -7,7 +7,7 @@ import pytest
 
 from jgalign.cli import results
 from jgalign.io.vectors import Table, read_table, write_table
-from tests.planted import clustered, copy_of, unit
+from tests.planted import clustered, copy_of, normal, unit
 
 SOURCE = Table([f"s{row}" for row in range(300)], clustered(1, 300, 16))
 COPY, TRUTH = copy_of(SOURCE.vectors)
@@ -158,3 +158,33 @@ def test_the_demo_translates_real_words():
     ).stdout
     translations = {line.split()[0]: line.split()[1].rstrip(",") for line in output.splitlines()}
     assert (translations["house"], translations["king"], translations["horse"]) == ("maison", "roi", "cheval")
+
+
+def test_translations_come_with_their_chance_and_can_be_cut_by_it(run):
+    noisy = SOURCE.vectors + 0.5 * normal(0, 300, 16)
+    write_table("noisy.vec", Table([f"t{row}" for row in range(300)], noisy))
+
+    def lines(*options):
+        return [line.split("\t") for line in run("translate", "a.vec", "noisy.vec", *options)[1].splitlines()]
+
+    every, sure, mutual = lines(), lines("--min-confidence", 0.8), lines("--mutual")
+    assert sure == [line for line in every if float(line[2]) >= 0.8] != every
+    assert len({line[1] for line in mutual}) == len(mutual) < len(every)
+    assert run("translate", "a.vec", "noisy.vec", "--mutual", "--criterion", "csls")[0] == 2
+    scores = json.loads(run("evaluate", "a.vec", "noisy.vec", "pairs.txt", "--json")[1])
+    right = [word[1:] == found[1:] for word, found, _ in every if int(word[1:]) < 199]
+    assert scores["ranked"]["unknown_left_out"]["P@1"] == pytest.approx(100 * sum(right) / 199, abs=0.6)
+    assert scores["confidence"][0]["P@1"] == pytest.approx(scores["ranked"]["unknown_left_out"]["P@1"], abs=1e-3)
+
+
+def test_a_word_that_the_other_side_lacks_has_no_partner(run):
+    write_table("most.vec", Table(SOURCE.words[1:], SOURCE.vectors[1:]))
+    status, output, errors = run("translate", "a.vec", "most.vec", "s0", "s1")
+    assert (status, output) == (0, "s1\ts1\t1.0000\n")
+    assert "no partner on the other side for 1 of 2 words: 's0'" in errors
+
+
+def test_neighbours_are_the_nearest_other_words(run):
+    cosines = unit(SOURCE.vectors) @ unit(SOURCE.vectors[7])
+    lines = [line.split("\t") for line in run("neighbours", "a.vec", "s7", "--top", 3)[1].splitlines()]
+    assert [line[1] for line in lines] == [f"s{row}" for row in np.argsort(-cosines)[1:4]]

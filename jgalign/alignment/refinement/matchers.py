@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jgalign.alignment.problem import Points
 from jgalign.ops.control import both_ways
 from jgalign.ops.neighbours import CSLS_NEIGHBOURS, Neighbours, top_products
-from jgalign.ops.normalise import average, standardised
+from jgalign.ops.normalise import average, median, standardised
 from jgalign.ops.promotion import usual_promotion
 
 # A neighbour weighs e times less if its CSLS is lower by this share of the squared distance to a nearest one.
@@ -121,7 +121,10 @@ def mutual_matches(source: Points, target: Points) -> Plan:
     none = jnp.zeros_like(forward.scores), jnp.zeros_like(backward.scores)
     plan = Plan(forward.indices, none[0], backward.indices, none[1], distance)
     paired = plan.mutual & jnp.isfinite(forward.scores[:, 0])
-    return plan._replace(forward_weights=none[0].at[:, 0].set(paired.astype(distance.dtype)))
+    # Two strangers can be each other's nearest too, and far out they would have great leverage.
+    typical = median(-forward.scores[:, 0], paired) + jnp.finfo(distance.dtype).eps ** 2
+    weights = jnp.where(paired, 1 / (1 + (forward.scores[:, 0] / (10 * typical)) ** 2), 0)
+    return plan._replace(forward_weights=none[0].at[:, 0].set(weights))
 
 
 @usual_promotion

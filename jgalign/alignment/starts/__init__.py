@@ -2,6 +2,7 @@
 
 from jgalign.alignment.starts.components import component_start
 from jgalign.alignment.starts.dictionary import dictionary_start
+from jgalign.alignment.starts.patches import patch_start
 from jgalign.alignment.starts.transport import Recipe, transport_start
 
-__all__ = ["Recipe", "component_start", "dictionary_start", "transport_start"]
+__all__ = ["Recipe", "component_start", "dictionary_start", "patch_start", "transport_start"]

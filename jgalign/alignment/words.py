@@ -1,0 +1,162 @@
+"""`align` for vocabularies, where spelling helps a hard pair. This is a host loop over the pure stages."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+from jaxtyping import Array, Bool, Int, PRNGKeyArray
+
+from jgalign.alignment import search
+from jgalign.alignment.align import concluded, refined
+from jgalign.alignment.config import Config
+from jgalign.alignment.paired import fit
+from jgalign.alignment.parts import fitted_part
+from jgalign.alignment.problem import Dictionary, Problem, prepare
+from jgalign.alignment.status import Rule, Status
+from jgalign.bitext.spelling import signatures
+from jgalign.embedding import Embedding, as_embedding
+from jgalign.mapping import Mapping, check_mapping
+from jgalign.ops.buckets import bucket, padded_to
+from jgalign.ops.compiling import light_stage
+from jgalign.ops.control import traced
+from jgalign.ops.neighbours import nearest_neighbours
+from jgalign.ops.promotion import usual_promotion
+from jgalign.retrieval.ranking import check_words, rank_translations
+from jgalign.retrieval.spelling import letters
+from jgalign.settings import Progress, silent
+
+# Two words are a guess if the cosine of their letter pairs is this high, and neither has a liker one.
+ALIKE = 0.65
+# Component starts that are told the guesses.
+GUIDED_STARTS = 2
+# A hard pair's map is fitted to so many translations a word, so many times.
+FEEDBACK_PARTNERS, FEEDBACK_ROUNDS = 3, 3
+
+Vocabularies = tuple[Sequence[str], Sequence[str]]
+
+
+class WordResult(NamedTuple):
+    """A `Result`, and which rows of each side took part. The verdict is on those."""
+
+    mapping: Mapping
+    status: Status
+    source_mask: Bool[np.ndarray, " n"]
+    target_mask: Bool[np.ndarray, " m"]
+
+
+@usual_promotion
+def align_words(
+    key: PRNGKeyArray,
+    source: Embedding | ArrayLike,
+    target: Embedding | ArrayLike,
+    words: Vocabularies,
+    config: Config | None = None,
+    *,
+    dictionary: ArrayLike | None = None,
+    initial: Mapping | None = None,
+    progress: Progress = silent,
+    searched: Callable[[search.State], None] = silent,
+) -> WordResult:
+    """`align_with_progress`, with each side's `words`. This is what the command runs. It cannot be traced.
+
+    An easy pair gets the same result as without them. Where the transport starts fail, words that are spelled alike
+    guide the next ones. If those show that part of a side is a copy of the other, the rest is tried without it.
+    A hard pair's map is at last fitted to the translations that `rank_translations` finds.
+
+    >>> x = jax.random.normal(jax.random.key(0), (200, 2))
+    >>> names = [f"item {row}" for row in range(200)]
+    >>> align_words(jax.random.key(1), x, -x, (names, names)).status.verdict
+    'aligned'
+    """
+    config = Config() if config is None else config
+    sides = as_embedding(source, "source"), as_embedding(target, "target")
+    check_words(words, *sides)
+    if initial is not None:
+        check_mapping(initial, "initial")
+    whole = problem = prepare(*sides, config, dictionary=dictionary, padded=True)
+    if traced((key, problem, initial)):
+        raise TypeError("align_words reads words on the host; under jit or vmap, use align")
+    counts = len(words[0]), len(words[1])
+    masks = everything = [np.ones(count, bool) for count in counts]
+    plan = search.schedule(problem, initial, None, counts)
+    cheap = len(plan.slots.kind) - search.costly_starts(problem, counts)  # type: ignore[arg-type]
+    state = first = search.run(key, problem, plan, progress, until=cheap)
+    view, extra = problem, 0
+    # Once with all rows, and once more if a part of them has to go.
+    for _ in range(2 * (cheap < len(first.contrasts) and not first.status.aligned)):
+        if (pairs := _guesses(problem, words)) is None:
+            break
+        view = problem._replace(dictionary=pairs)
+        state = search.run(key, view, search.guided(view, GUIDED_STARTS), progress)
+        extra += int(state.starts)
+        if state.status.rule != Rule.PARTIAL or masks is not everything:
+            break
+        side = int(state.status.target_share < state.status.source_share)
+        masks = everything.copy()
+        masks[side] = ~np.asarray(fitted_part(state.mapping, problem, side))[: counts[side]]
+        problem = prepare(
+            *sides, config, dictionary=dictionary, source_mask=masks[0], target_mask=masks[1], padded=True
+        )
+    if not state.status.aligned:
+        state, view, problem, masks = search.run(key, whole, plan, progress, first), whole, whole, everything
+    searched(state)
+    progress("refinement", 0, 1)
+    mapping, (chosen, hard) = refined(key, state, view), search.outcome(state, view)
+    if hard and search.costly_starts(problem, counts) and not config.orthogonal:
+        mapping = _fed_back(mapping, chosen._replace(dictionary=problem.dictionary), words)
+    starts = np.int32(extra + (state if view is whole else first).starts)
+    return WordResult(*concluded(key, mapping, problem, starts, progress), *masks)
+
+
+def _guesses(problem: Problem, words: Vocabularies) -> Dictionary | None:
+    """The problem's known pairs, and frequent words that are spelled alike. Numbers are often only ids."""
+    heads = [
+        np.array(
+            [row for row in np.flatnonzero(cloud.present)[: 2 * problem.config.search_words] if side[row].isalpha()]
+        )
+        for cloud, side in zip(problem[:2], words, strict=True)
+    ]
+    pairs = np.empty((0, 2), np.int32)
+    if all(map(len, heads)):
+        bits = (signatures([side[row] for row in head]).T.copy() for side, head in zip(words, heads, strict=True))
+        size = bucket(max(map(len, heads)))
+        partners = np.asarray(_alike(*(padded_to(np.unpackbits(side.view(np.uint8), axis=1), size) for side in bits)))
+        pairs = np.column_stack([heads[0][np.flatnonzero(partners >= 0)], heads[1][partners[partners >= 0]]])
+    if problem.dictionary is not None:
+        rows, columns, known = jax.device_get(problem.dictionary)
+        pairs = np.concatenate([np.column_stack([rows, columns])[known], pairs])
+    size = bucket(max(len(pairs), problem.config.start_words))
+    parts = *pairs.astype(np.int32).T, np.ones(len(pairs), bool)
+    return Dictionary(*jax.device_put([padded_to(part, size) for part in parts])) if len(pairs) else None
+
+
+@light_stage
+def _alike(source: Int[Array, "n bits"], target: Int[Array, "n bits"]) -> Int[Array, " n"]:
+    x, y = source.astype("float32"), target.astype("float32")
+    (partners, scores), back = nearest_neighbours(x, y), nearest_neighbours(y, x).indices[:, 0]
+    mutual = back[partners[:, 0]] == jnp.arange(len(x))
+    return jnp.where(mutual & (scores[:, 0] >= ALIKE), partners[:, 0], -1)
+
+
+def _fed_back(mapping: Mapping, problem: Problem, words: Vocabularies) -> Mapping:
+    """The map fitted to the guesses, and to both sides' likely translations by their chances."""
+    raw = [np.asarray(cloud.embedding.mean) for cloud in problem[:2]]
+    heads = [np.asarray(cloud.head(2 * problem.config.refine_words)) for cloud in problem[:2]]
+    spelled = [
+        letters([side[row] if row < len(side) else "" for row in head]) for side, head in zip(words, heads, strict=True)
+    ]
+    guesses = jax.device_get(_guesses(problem, words))
+    for _ in range(FEEDBACK_ROUNDS):
+        mapped = [space.apply(side[head]) for space, side, head in zip(mapping, raw, heads, strict=True)]
+        found: list[Sequence[ArrayLike]] = [] if guesses is None else [guesses]
+        for way in (1, -1):
+            (first, second), (left, right) = mapped[::way], spelled[::way]
+            ranked = jax.device_get(rank_translations(first, second, k=FEEDBACK_PARTNERS, words=(left, right)))
+            ends = np.repeat(heads[::way][0], ranked.indices.shape[1]), heads[::way][1][ranked.indices.ravel()]
+            found.append((*ends[::way], ranked.confidence.ravel()))
+        rows, columns, weights = map(np.concatenate, zip(*found, strict=True))
+        mapping = fit(raw[0][rows], raw[1][columns], weights)
+    return mapping
