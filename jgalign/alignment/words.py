@@ -36,6 +36,8 @@ GUIDED_STARTS = 2
 FEEDBACK_PARTNERS, FEEDBACK_ROUNDS = 3, 3
 
 Vocabularies = tuple[Sequence[str], Sequence[str]]
+# Source rows, target rows and weights.
+Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class WordResult(NamedTuple):
@@ -142,21 +144,37 @@ def _alike(source: Int[Array, "n bits"], target: Int[Array, "n bits"]) -> Int[Ar
 
 
 def _fed_back(mapping: Mapping, problem: Problem, words: Vocabularies) -> Mapping:
-    """The map fitted to the guesses, and to both sides' likely translations by their chances."""
+    """The map fitted to the guesses, and to both sides' likely translations by their chances.
+
+    A word that both sides have may be untranslated text, which would pull the map further onto itself at each round.
+    So such a pair keeps the chance that it has under the first map.
+    """
     raw = [np.asarray(cloud.embedding.mean) for cloud in problem[:2]]
     heads = [np.asarray(cloud.head(2 * problem.config.refine_words)) for cloud in problem[:2]]
-    spelled = [
-        letters([side[row] if row < len(side) else "" for row in head]) for side, head in zip(words, heads, strict=True)
-    ]
-    guesses = jax.device_get(_guesses(problem, words))
-    for _ in range(FEEDBACK_ROUNDS):
+    names = [np.array([*side, ""], object) for side in words]
+    spelled = [letters(side.take(head, mode="clip").tolist()) for side, head in zip(names, heads, strict=True)]
+
+    def translations(way: int) -> Pairs:
         mapped = [space.apply(side[head]) for space, side, head in zip(mapping, raw, heads, strict=True)]
-        found: list[Sequence[ArrayLike]] = [] if guesses is None else [guesses]
-        for way in (1, -1):
-            (first, second), (left, right) = mapped[::way], spelled[::way]
-            ranked = jax.device_get(rank_translations(first, second, k=FEEDBACK_PARTNERS, words=(left, right)))
-            ends = np.repeat(heads[::way][0], ranked.indices.shape[1]), heads[::way][1][ranked.indices.ravel()]
-            found.append((*ends[::way], ranked.confidence.ravel()))
-        rows, columns, weights = map(np.concatenate, zip(*found, strict=True))
-        mapping = fit(raw[0][rows], raw[1][columns], weights)
+        (first, second), (left, right), (own, other) = mapped[::way], spelled[::way], heads[::way]
+        found = rank_translations(first, second, k=FEEDBACK_PARTNERS, words=(left, right))
+        rows, columns = [np.repeat(own, found.indices.shape[1]), other[np.ravel(found.indices)]][::way]
+        return rows, columns, np.ravel(found.confidence)
+
+    def only(pairs: Pairs, *, same: bool) -> Pairs:
+        rows, columns, weights = pairs
+        return (
+            rows,
+            columns,
+            weights * ((names[0].take(rows, mode="clip") == names[1].take(columns, mode="clip")) == same),
+        )
+
+    fixed = [] if (guesses := _guesses(problem, words)) is None else [only(jax.device_get(guesses), same=False)]
+    for done in range(FEEDBACK_ROUNDS):
+        found = [translations(way) for way in (1, -1)]
+        fixed += [only(pairs, same=True) for pairs in found if not done]
+        found = [only(pairs, same=False) for pairs in found]
+        rows, columns, weights = map(np.concatenate, zip(*fixed, *found, strict=True))
+        used = weights > 0
+        mapping = fit(raw[0][rows[used]], raw[1][columns[used]], weights[used]) if used.any() else mapping
     return mapping

@@ -29,9 +29,9 @@ def test_a_rigid_copy_is_found_whatever_it_lacks_or_adds(seed, harm):
 
 def test_other_samples_of_the_same_clusters_match_as_clusters():
     random = np.random.default_rng(0)
-    labels = random.choice(4, (2, 300), p=[0.5, 0.25, 0.15, 0.1])
-    centres = normal(0, 4, 16) * np.float32([[1], [2], [1.5], [3]])
-    x, y = centres[labels] + 0.3 * normal(1, 2, 300, 16)
+    labels = random.choice(5, (2, 300), p=[0.35, 0.25, 0.2, 0.12, 0.08])
+    centres = np.float32([[3, 0, 0], [2, 2, 0], [-1, 3, 2], [0, -3, 1], [-3, 0, -1]])
+    x, y = np.pad(centres, ((0, 0), (0, 13)))[labels] + 0.1 * normal(1, 2, 300, 16)
     mapping, status = jgalign.align(KEY, x, y @ rotation(0, 16))
     assert (status.verdict, Rule(int(status.rule))) == ("uncertain", Rule.CLUSTERS)
     nearest = (unit(mapping.map_source(x)) @ unit(mapping.map_target(y @ rotation(0, 16))).T).argmax(axis=1)
