@@ -8,6 +8,8 @@ Heuristic = Literal[
 ]
 LinkMode = Literal["posterior", Heuristic]
 LinkModel = Literal["ibm1", "ibm2", "diagonal", "hmm"]
+Subwords = Literal["sentencepiece", "wordpiece", "bpe"]
+LinkFormat = Literal["positions", "words", "offsets"]
 Energy = Literal["kl", "likelihood"]
 Covariance = Literal["spherical", "diagonal"]
 

@@ -15,7 +15,8 @@ from jgalign.bitext.model import Batch
 from jgalign.bitext.table import Side, Table
 from jgalign.bitext.text import MAX_WORDS, Bitext
 
-WORD_BITS = (MAX_WORDS - 1).bit_length()
+# A trained model numbers as many stand-ins as words, and one more.
+WORD_BITS = (2 * MAX_WORDS).bit_length()
 # Cells whose keys are sorted at a time.
 RUN_CELLS = 1 << 20
 # NumPy sorts without the interpreter's lock. Every thread keeps the memory that it has used.
@@ -31,25 +32,35 @@ class Prepared(NamedTuple):
     lines: list[np.ndarray]
 
 
-def prepare(text: Bitext, config: Config, trained: Table | None = None) -> Prepared:
+def prepare(text: Bitext, config: Config) -> Prepared:
     """The table of all pairs of words that occur together, and the text as batches.
 
     Pairs whose two sides are the same are in no batch, unless `config.learn_copies` or there is nothing else to learn
-    from. `trained` is for `Trained.adapt`.
+    from.
     """
-    whole, copies = text, text.copies()
-    if not config.learn_copies and (trained is not None or text.source.lengths[~copies].any()):
-        text = Bitext(text.source.without(copies), text.target.without(copies))
+    whole, text = text, _without_copies(text, config)
+    text = text if text.source.lengths.any() else whole
     groups = list(shapes.groups(text.source.lengths, text.target.lengths))
-    old = np.empty(0, np.int64) if trained is None else keys_of(trained)
     runs = list(_runs(_without_cells(text, groups)))
     with ThreadPoolExecutor(THREADS) as pool:
         # A few runs at a time, or their keys would pile up while others are merged.
         rounds = (runs[first : first + 4 * THREADS] for first in range(0, len(runs), 4 * THREADS))
-        keys = _union(old, (part for some in rounds for part in pool.map(_keys_of_run, some)))
-        table = pool.submit(_table_of, text, keys, config, trained)
+        keys = _union(part for some in rounds for part in pool.map(_keys_of_run, some))
+        table = pool.submit(build_table, [side.words for side in text], [side.counts() for side in text], keys, config)
         batches = [batch for run in pool.map(lambda run: _with_cells(run, keys), runs) for batch in run]
         return Prepared(whole, table.result(), batches, [group[0] for group in groups])
+
+
+def without_table(text: Bitext, config: Config) -> Prepared:
+    """A text for a model that is trained already, as batches whose shapes do not depend on it, and with no cells."""
+    rest = _without_copies(text, config)
+    groups = list(shapes.fixed_groups(rest.source.lengths, rest.target.lengths))
+    return Prepared._make([text, None, list(_without_cells(rest, groups)), [group[0] for group in groups]])
+
+
+def _without_copies(text: Bitext, config: Config) -> Bitext:
+    copies = text.copies() & (not config.learn_copies)
+    return Bitext(text.source.without(copies), text.target.without(copies))
 
 
 def keys_of(table: Table) -> np.ndarray:
@@ -61,38 +72,19 @@ def build_table(
     vocabularies: Sequence[list[str]], counts: Sequence[np.ndarray], keys: np.ndarray, config: Config
 ) -> Table:
     """The table of the pairs `keys`, from each side's words and how often they occur."""
-    words = (keys >> WORD_BITS).astype(np.int32), (keys & (MAX_WORDS - 1)).astype(np.int32)
+    words = split_keys(keys)
     prefixes = [spelling.prefixes(vocabulary, config.prefix) for vocabulary in vocabularies]
     source, target = (
         Side._make([*parts, n.astype(np.float32)]) for *parts, n in zip(words, prefixes, counts, strict=True)
     )
-    groups = _numbered(prefixes[0][words[0]].astype(np.int64) * len(prefixes[1]) + prefixes[1][words[1]])[1]
-    likeness = spelling.likeness(vocabularies[0], vocabularies[1], *words)
+    groups = numbered(prefixes[0][words[0]].astype(np.int64) * len(prefixes[1]) + prefixes[1][words[1]])[1]
+    likeness = spelling.likeness(spelling.signatures(vocabularies[0]), spelling.signatures(vocabularies[1]), *words)
     table: Table = jax.device_put(Table(source, target, groups, likeness, 0 * likeness, np.ones(len(keys), bool)))  # type: ignore[arg-type]
     return table
 
 
-def _table_of(text: Bitext, keys: np.ndarray, config: Config, trained: Table | None) -> Table:
-    vocabularies = [side.words for side in text]
-    if trained is None:
-        return build_table(vocabularies, [side.counts() for side in text], keys, config)
-    counts = [
-        np.pad(side.counts, (0, len(new) - len(side.counts)))
-        for side, new in zip(trained[:2], vocabularies, strict=True)
-    ]
-    old, prior, seen = (
-        np.searchsorted(keys, keys_of(trained)),
-        np.zeros(len(keys), np.float32),
-        np.zeros(len(keys), bool),
-    )
-    prior[old], seen[old] = trained.prior, trained.seen
-    return build_table(vocabularies, counts, keys, config)._replace(
-        prior=jax.device_put(prior), seen=jax.device_put(seen)
-    )
-
-
 def _without_cells(text: Bitext, groups: list[tuple[np.ndarray, int, int]]) -> Iterator[Batch]:
-    starts = [np.cumsum(side.lengths) - side.lengths for side in text]
+    starts = [side.starts() for side in text]
     for lines, *sizes in groups:
         lengths = [np.where(lines < 0, 0, side.lengths[lines]) for side in text]
         tokens = [
@@ -101,7 +93,7 @@ def _without_cells(text: Bitext, groups: list[tuple[np.ndarray, int, int]]) -> I
                 text, starts, lengths, (np.arange(size)[:, None] for size in sizes), strict=True
             )
         ]
-        yield Batch._make([None, *tokens, *lengths])
+        yield Batch._make([None, *tokens, *lengths, None])
 
 
 def pair_keys(source: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -109,7 +101,12 @@ def pair_keys(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     return source.astype(np.int64) << WORD_BITS | target
 
 
-def _cell_keys(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+def split_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The two words of each of some `pair_keys`."""
+    return (keys >> WORD_BITS).astype(np.int32), (keys & (2**WORD_BITS - 1)).astype(np.int32)
+
+
+def cell_keys(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
     """The keys of the cells that are not padding, and which those are."""
     source, target = np.asarray(batch.source), np.asarray(batch.target)
     real = (np.arange(len(target))[:, None, None] < batch.target_lengths) & (
@@ -127,9 +124,9 @@ def _distinct(keys: np.ndarray) -> np.ndarray:
     return keys[np.flatnonzero(_firsts(keys))]
 
 
-def _union(keys: np.ndarray, parts: Iterable[np.ndarray]) -> np.ndarray:
+def _union(parts: Iterable[np.ndarray]) -> np.ndarray:
     """Parts are merged in when they outgrow what is merged already, which bounds both time and memory."""
-    waiting, size = [], 0
+    keys, waiting, size = np.empty(0, np.int64), [], 0
     for part in itertools.chain(parts, [None]):
         if part is not None:
             waiting.append(part)
@@ -152,13 +149,13 @@ def _runs(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
 
 
 def _keys_of_run(run: list[Batch]) -> np.ndarray:
-    return _distinct(np.concatenate([_cell_keys(batch)[0] for batch in run]))
+    return _distinct(np.concatenate([cell_keys(batch)[0] for batch in run]))
 
 
 def _with_cells(run: list[Batch], keys: np.ndarray) -> list[Batch]:
     """The batches on the device, with their cells as places among `keys`."""
-    wanted, masks = zip(*map(_cell_keys, run), strict=True)
-    own, places = _numbered(np.concatenate(wanted))
+    wanted, masks = zip(*map(cell_keys, run), strict=True)
+    own, places = numbered(np.concatenate(wanted))
     places = np.searchsorted(keys, own).astype(np.int32)[places]
     batches = []
     for batch, real, part in zip(run, masks, np.split(places, np.cumsum(list(map(len, wanted)))[:-1]), strict=True):
@@ -168,7 +165,7 @@ def _with_cells(run: list[Batch], keys: np.ndarray) -> list[Batch]:
     return batches
 
 
-def _numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`np.unique` with its inverse. Sorting keys with their places in the low bits is several times faster."""
     bits = len(keys).bit_length()
     if bits + int(keys.max(initial=0)).bit_length() > 63:

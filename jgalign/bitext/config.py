@@ -27,7 +27,10 @@ class Config:
         concentration: See `sparse`.
         backoff: How many observations the translations of a word's prefix count for.
         spelling: How many observations it counts for that two words are spelled the same.
-        threshold: Two words are linked if the geometric mean of their two posteriors passes this.
+        threshold: Two words are linked if their `choice.link_scores` pass this.
+        temperature: With an encoder, an emission grows e times for this much more similarity.
+        null_similarity: The similarity that the null word has with any word.
+        table_weight: With an encoder, the power of the table's probabilities.
     """
 
     model: LinkModel = static("hmm")
@@ -43,6 +46,9 @@ class Config:
     backoff: Scalar = 5.0
     spelling: Scalar = 0.5
     threshold: Scalar = 0.4
+    temperature: Scalar = 0.035
+    null_similarity: Scalar = 0.4
+    table_weight: Scalar = 0.5
 
 
 # `fast_align -d -o -v`, but for an exact update of the tension.

@@ -9,11 +9,17 @@ import numpy as np
 
 from jgalign.bitext import model
 from jgalign.bitext.batches import Prepared
+from jgalign.bitext.choice import link_scores
+from jgalign.bitext.config import Config
+from jgalign.bitext.lookup import SWAPPED, Lookup
+from jgalign.bitext.scores import Posterior
 from jgalign.bitext.symmetrise import symmetrise
 from jgalign.bitext.training import Trained, posteriors
 from jgalign.ops.compiling import stage
 from jgalign.options import LINK_MODE, LinkMode
+from jgalign.settings import Progress, silent
 
+Localiser = Callable[[model.Batch], tuple[model.State, model.Batch]]
 MODES = get_args(LinkMode)
 _viterbi = stage(model.viterbi, hasty=0)
 
@@ -25,7 +31,7 @@ class Links(NamedTuple):
         counts: How many links each pair of sentences has.
         source: Each link's source position, from 0.
         target: Its target position.
-        probability: The geometric mean of its two posteriors.
+        probability: Its `link_scores`: without an encoder, the geometric mean of its two posteriors.
         scores: For each pair, the forward and the reverse log-likelihood a word, and the share of its
             words that are linked. An empty pair, or one whose two sides are the same, has -inf, -inf and 0.
     """
@@ -48,7 +54,7 @@ def link(
     trained: Trained,
     prepared: Prepared,
     mode: str = LINK_MODE,
-    progress: Callable[[str, int, int], None] = lambda *_: None,
+    progress: Progress = silent,
 ) -> Links:
     """Link the words whose posteriors pass the threshold or, in any other mode, combine the two best paths.
 
@@ -62,30 +68,51 @@ def link(
     >>> list(link(train(prepared, Config()), prepared).sentences())
     [[(0, 0), (1, 1)], [], [(0, 0), (1, 1)]]
     """
+    return decode(prepared, _localiser(trained, prepared), trained.config, mode, progress)
+
+
+def _localiser(trained: Trained, prepared: Prepared) -> Localiser:
+    if prepared.table is trained.table:
+        state = trained.padded_state()
+        return lambda batch: (state, batch)
+    lookup = Lookup(trained)
+    if lookup.swapped(prepared.text):
+        raise ValueError(SWAPPED)
+    return lookup.for_text(prepared.text)
+
+
+def _score(forward: Posterior, reverse: Posterior, batch: model.Batch) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+    return link_scores(forward.links, reverse.links, batch), (forward.log_likelihood, reverse.log_likelihood)
+
+
+_scored = stage(_score, hasty=0)
+
+
+def decode(prepared: Prepared, localise: Localiser, config: Config, mode: str, progress: Progress = silent) -> Links:
+    """`link`, by a function that gives each batch its model."""
     if mode not in MODES:
         raise ValueError(f"mode must be one of {MODES}, not {mode!r}")
-    trained, prepared = trained.meet(prepared)
-    state, config, size = trained.padded_state(), trained.config, len(prepared.text.source.lengths)
+    size = len(prepared.text.source.lengths)
     scores = np.tile(np.array([-np.inf, -np.inf, 0], np.float32), (size, 1))
     parts = [_unbatched(prepared)]
 
-    def decode(batch: model.Batch, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        forward, reverse = jax.device_get(posteriors(state, batch, config))
-        products = forward.links * reverse.links
-        chosen = (
-            products > config.threshold**2 if mode == "posterior" else _combined(_viterbi(state, batch, config), mode)
-        )
+    def of_batch(batch: model.Batch, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        state, batch = localise(batch)
+        chances, likelihoods = jax.device_get(_scored(*posteriors(state, batch, config), batch))
+        chosen = chances > config.threshold if mode == "posterior" else _combined(_viterbi(state, batch, config), mode)
         real, m, n = lines >= 0, np.asarray(batch.source_lengths), np.asarray(batch.target_lengths)
         linked = chosen.any(axis=0).sum(axis=0) + chosen.any(axis=1).sum(axis=0)
-        totals = np.column_stack([forward.log_likelihood, reverse.log_likelihood, linked])
+        totals = np.column_stack([*likelihoods, linked])
         scores[lines[real]] = totals[real] / np.column_stack([n, m, m + n])[real]
         j, i, column = np.unravel_index(np.flatnonzero(chosen), chosen.shape)
         order = np.lexsort((i, column))
         j, i, column = j[order], i[order], column[order]
-        return lines[column].astype(np.int32), i.astype(np.int16), j.astype(np.int16), np.sqrt(products[j, i, column])
+        return lines[column].astype(np.int32), i.astype(np.int16), j.astype(np.int16), chances[j, i, column]
 
     with ThreadPoolExecutor(2) as pool:
-        for done, part in enumerate(pool.map(decode, prepared.batches, prepared.lines)):
+        for done, part in enumerate(
+            (pool.map if len(prepared.batches) > 1 else map)(of_batch, prepared.batches, prepared.lines)
+        ):
             progress("linking", done, len(prepared.batches))
             parts.append(part)
     scores[prepared.text.copies()] = -np.inf, -np.inf, 0
@@ -103,12 +130,11 @@ def link(
 
 
 def posterior_matrix(trained: Trained, prepared: Prepared, line: int) -> np.ndarray:
-    """The geometric mean of the two posteriors for one pair of the text, from 0, with a row for each source word."""
-    trained, prepared = trained.meet(prepared)
+    """The `link_scores` of one pair of the text, from 0, with a row for each source word."""
     for batch, lines in zip(prepared.batches, prepared.lines, strict=True):
         for column in np.flatnonzero(lines == line):
-            forward, reverse = jax.device_get(posteriors(trained.padded_state(), batch, trained.config))
-            means = np.sqrt((forward.links * reverse.links)[:, :, column].T)
+            state, local = _localiser(trained, prepared)(batch)
+            means = np.asarray(_scored(*posteriors(state, local, trained.config), local)[0])[:, :, column].T
             return means[: prepared.text.source.lengths[line], : prepared.text.target.lengths[line]]
     return np.eye(prepared.text.source.lengths[line], dtype=np.float32)
 

@@ -20,6 +20,8 @@ from jgalign.ops.promotion import usual_promotion
 from jgalign.settings import check_static
 
 Result = TypeVar("Result")
+# With this bound, no sum of emissions overflows float32.
+MAX_LOGIT = 40
 POSITIONS: dict[str, Any] = {"ibm1": mixture.IBM1, "ibm2": mixture.IBM2, "diagonal": mixture.DIAGONAL, "hmm": hmm}
 
 
@@ -32,6 +34,7 @@ class Batch(NamedTuple):
         target: The target sentences' words.
         source_lengths: How many tokens each has.
         target_lengths: The same.
+        similarities: For each target and source token, what an encoder says; see `bitext.similarity`.
     """
 
     cells: Int[Array, "target source batch"]
@@ -39,6 +42,7 @@ class Batch(NamedTuple):
     target: Int[Array, "target batch"]
     source_lengths: Int[Array, " batch"]
     target_lengths: Int[Array, " batch"]
+    similarities: Float[Array, "target source batch"] | None = None
 
 
 class State(NamedTuple):
@@ -78,12 +82,17 @@ def init(table: Table, config: Config, before: State | None = None) -> State:
     )
 
 
-def scores(state: State, batch: Batch) -> tuple[Scores, Scores]:
+def scores(state: State, batch: Batch, config: Config) -> tuple[Scores, Scores]:
     """The batch's emission scores in each direction."""
     both = state.translation.at[batch.cells].get(mode="promise_in_bounds")
+    nulls = state.null[0][batch.target], state.null[1][batch.source]
+    if batch.similarities is not None:
+        logits = jnp.clip((batch.similarities - config.null_similarity) / config.temperature, -MAX_LOGIT, MAX_LOGIT)
+        both = jnp.exp(logits[..., None] + config.table_weight * jnp.log(both))
+        nulls = nulls[0] ** config.table_weight, nulls[1] ** config.table_weight
     return (
-        Scores(both[..., 0], state.null[0][batch.target], batch.target_lengths, batch.source_lengths),
-        Scores(both[..., 1].swapaxes(0, 1), state.null[1][batch.source], batch.source_lengths, batch.target_lengths),
+        Scores(both[..., 0], nulls[0], batch.target_lengths, batch.source_lengths),
+        Scores(both[..., 1].swapaxes(0, 1), nulls[1], batch.source_lengths, batch.target_lengths),
     )
 
 
@@ -103,7 +112,7 @@ def viterbi(
 
 
 def _each_way(infer: Callable[..., Result], state: State, batch: Batch, config: Config) -> tuple[Result, Result]:
-    forward, reverse = zip(state.positions, scores(state, batch), strict=True)
+    forward, reverse = zip(state.positions, scores(state, batch, config), strict=True)
     if config.model != "hmm":
         return infer(*forward, config.null_rate), infer(*reverse, config.null_rate)
     return both_ways(lambda way, _: infer(*way, config.null_rate), forward, reverse)
@@ -169,9 +178,13 @@ def maximise(counts: Counts, positions: Float[Array, "2 ..."], table: Table, con
         null_translation(counts.null[0], table.target, config),
         null_translation(counts.null[1], table.source, config),
     )
-    if config.learn_positions:
-        positions = jax.vmap(POSITIONS[config.model].update)(positions, counts.positions)
-    return State(jnp.stack([forward, reverse], axis=1), null, positions)
+    return State(jnp.stack([forward, reverse], axis=1), null, next_positions(positions, counts, config))
+
+
+def next_positions(positions: Float[Array, "2 ..."], counts: Counts, config: Config) -> Float[Array, "2 ..."]:
+    """The M-step's part for the distances, the tension or the jumps."""
+    update = jax.vmap(POSITIONS[config.model].update)
+    return update(positions, counts.positions) if config.learn_positions else positions
 
 
 @jax.jit

@@ -21,6 +21,10 @@ SHAPE_CELLS = 10_000_000
 # The padded lengths of a small text's sentences, and of a large one's.
 FEW_LENGTHS = np.array([64, 128, 256, 384, 512, 768, 1024, 1536, 2048])
 MANY_LENGTHS = np.unique([*range(4, 64, 4), *range(64, 256, 8), *range(256, 2049, 64)])
+# Those of a large text that comes in parts.
+SOME_LENGTHS = np.array([16, 24, 32, 44, *FEW_LENGTHS])
+# Up to so many pairs, one at a time is faster than compiling for a batch.
+FEW_PAIRS = 200
 # A pair is lopsided if one side is so many times as long as the text's usual ratio gives.
 LOPSIDED = 4
 # The least and the most that a table's pairs, and a vocabulary, are padded to.
@@ -45,6 +49,21 @@ def groups(source: np.ndarray, target: np.ndarray) -> Iterator[tuple[np.ndarray,
             yield from _batches(lines[apart], lengths, sizes, ladder)
             lines = lines[~apart]
     yield from _batches(lines, lengths, sizes, ladder)
+
+
+def fixed_groups(source: np.ndarray, target: np.ndarray) -> Iterator[tuple[np.ndarray, int, int]]:
+    """`groups` in squares of a few sizes, for text that keeps coming. A few pairs go one by one."""
+    lines, sizes = np.flatnonzero(source), np.maximum(source, target)
+    ladder = FEW_LENGTHS if source @ target.astype(np.int64) < SHAPE_CELLS / 5 else SOME_LENGTHS
+    rungs = ladder[np.searchsorted(ladder, sizes[lines])]
+    for size in np.unique(rungs).tolist():
+        width = 1 if len(lines) <= FEW_PAIRS else max(BATCH_CELLS[0] // size**2, 1)
+        yield from _filled(lines[rungs == size], width, size, size)
+
+
+def _filled(lines: np.ndarray, width: int, rows: int, columns: int) -> Iterator[tuple[np.ndarray, int, int]]:
+    for batch in np.pad(lines, (0, -len(lines) % width), constant_values=-1).reshape(-1, width):
+        yield batch, rows, columns
 
 
 def _batches(
@@ -72,8 +91,7 @@ def _batches(
     while last:
         (rows, columns), chosen = shapes(last)[:, firsts[last]].tolist(), lines[ends[firsts[last]] : ends[last]]
         width, last = max(for_device(*BATCH_CELLS) // (rows * columns), 1), firsts[last]
-        for batch in np.pad(chosen, (0, -len(chosen) % width), constant_values=-1).reshape(-1, width):
-            yield batch, rows, columns
+        yield from _filled(chosen, width, rows, columns)
 
 
 def padded_table(table: Table) -> Table:

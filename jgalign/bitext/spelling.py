@@ -23,14 +23,14 @@ def prefixes(words: Sequence[str], letters: int) -> np.ndarray:
     return np.array([index.setdefault(word.casefold()[:letters], len(index)) for word in words], np.int32)
 
 
-def likeness(source: Sequence[str], target: Sequence[str], rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """For each row and column, from 0 to 1, how many letter pairs the two words share when written in ASCII.
+def likeness(left: np.ndarray, right: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """For each row and column, from 0 to 1, how many letter pairs the words of two `signatures` share.
 
-    >>> scores = likeness(["moskva", "2013"], ["Москва", "2013"], np.array([0, 0, 1]), np.array([0, 1, 1]))
+    >>> words = signatures(["moskva", "2013"]), signatures(["Москва", "2013"])
+    >>> scores = likeness(*words, np.array([0, 0, 1]), np.array([0, 1, 1]))
     >>> scores.round(2).tolist()
     [1.0, 0.0, 1.0]
     """
-    left, right = signatures(source), signatures(target)
     left_sizes, right_sizes = (np.bitwise_count(side).sum(axis=0, dtype=np.float32) for side in (left, right))
     result = np.empty(len(rows), np.float32)
     for block in (slice(first, first + BLOCK_PAIRS) for first in range(0, len(rows), BLOCK_PAIRS)):
@@ -42,7 +42,7 @@ def likeness(source: Sequence[str], target: Sequence[str], rows: np.ndarray, col
 
 
 def signatures(words: Sequence[str]) -> np.ndarray:
-    """A column of 64-bit numbers for each word, with a bit for each of its letter pairs."""
+    """A column of 64-bit numbers for each word, with a bit for each of its letter pairs in ASCII."""
 
     def signature(word: str) -> bytes:
         letters = f" {anyascii(word).lower() or word} ".encode()

@@ -38,7 +38,7 @@ class Table(NamedTuple):
         groups: A number below the number of pairs, shared by those with the same two prefixes.
         likeness: How alike the two are spelled, from 0 to 1.
         prior: Observations that a pair is granted on other grounds.
-        seen: False for a pair that only new text holds. It takes no probability from the others.
+        seen: False for a pair that is padding. It takes no probability from the others.
     """
 
     source: Side
@@ -49,32 +49,66 @@ class Table(NamedTuple):
     seen: Bool[Array, " pairs"]
 
 
-def translation(counts: Float[Array, " pairs"], table: Table, given: Side, emitted: Side, config: Config) -> Array:
-    """p(emitted word | given word) for each pair.
+class Given(NamedTuple):
+    """For each word, the `_scale` of its total, and its backoff over its prefix's total."""
 
-    With c the counts plus what the table grants, and b the same ratio between the two prefixes times
-    the emitted word's share of its prefix, this is (c + backoff b) / (the given word's total + backoff).
-    """
-    granted = config.spelling * table.likeness + table.prior
-    known, size = (counts + granted) * table.seen, len(given.counts)
+    scale: Array
+    backoff: Array
+
+
+class Emitted(NamedTuple):
+    """For each word, its share of its prefix, and what any other prefix grants it."""
+
+    share: Array
+    smoothing: Array
+
+
+def translation(counts: Float[Array, " pairs"], table: Table, given: Side, emitted: Side, config: Config) -> Array:
+    """p(emitted word | given word) for each pair."""
+    by_given, by_emitted, grouped = margins(counts, table, given, emitted, config)
+    ends = Given(*(part[given.words] for part in by_given)), Emitted(*(part[emitted.words] for part in by_emitted))
+    return probabilities(counts, _granted(table, config), grouped[table.groups], *ends, config)
+
+
+def margins(
+    counts: Float[Array, " pairs"], table: Table, given: Side, emitted: Side, config: Config
+) -> tuple[Given, Emitted, Float[Array, " groups"]]:
+    """The sums that `probabilities` needs: by word, and by pair of prefixes."""
+    known, size = (counts + _granted(table, config)) * table.seen, len(given.counts)
     totals = jax.ops.segment_sum(known, given.words, size)
-    prefix_totals = _pooled(totals, given.prefixes) + PREFIX_SMOOTHING
-    frequency = jnp.maximum(emitted.counts, 1)
-    share = frequency / jnp.maximum(_pooled(emitted.counts, emitted.prefixes), 1)
-    pooled = _pooled(known, table.groups) * share[emitted.words]
-    pooled += (PREFIX_SMOOTHING * frequency / emitted.counts.sum())[emitted.words]
-    granted += pooled * (config.backoff / prefix_totals)[given.words]
+    backoff = config.backoff / (_pooled(totals, given.prefixes) + PREFIX_SMOOTHING)
     totals += config.backoff
     if config.sparse:
         totals += config.concentration * jax.ops.segment_sum(table.seen.astype(totals.dtype), given.words, size)
-    return _ratio(counts, granted, totals, given.words, config)
+    frequency = jnp.maximum(emitted.counts, 1)
+    share = frequency / jnp.maximum(_pooled(emitted.counts, emitted.prefixes), 1)
+    return (
+        Given(_scale(totals, config), backoff),
+        Emitted(share, PREFIX_SMOOTHING * frequency / emitted.counts.sum()),
+        jax.ops.segment_sum(known, table.groups, len(known)),
+    )
+
+
+def probabilities(
+    counts: Array, granted: Array, grouped: Array, given: Given, emitted: Emitted, config: Config
+) -> Array:
+    """p(emitted word | given word) for any pairs, each with the `margins` of its words and prefixes.
+
+    With c the counts plus what is granted, and b the same ratio between the two prefixes times
+    the emitted word's share of its prefix, this is (c + backoff b) / (the given word's total + backoff).
+    """
+    return _ratio(counts, granted + (grouped * emitted.share + emitted.smoothing) * given.backoff, given.scale, config)
 
 
 def null_translation(counts: Float[Array, " vocabulary"], emitted: Side, config: Config) -> Array:
     """p(emitted word | null word)."""
     total = counts.sum() + config.backoff + config.sparse * config.concentration * jnp.sum(emitted.counts > 0)
     granted = config.backoff * jnp.maximum(emitted.counts, 1) / emitted.counts.sum()
-    return _ratio(counts, granted, total[None], jnp.zeros(len(counts), int), config)
+    return _ratio(counts, granted, _scale(total, config), config)
+
+
+def _granted(table: Table, config: Config) -> Array:
+    return config.spelling * table.likeness + table.prior
 
 
 def _pooled(values: Array, groups: Array) -> Array:
@@ -82,14 +116,14 @@ def _pooled(values: Array, groups: Array) -> Array:
     return jax.ops.segment_sum(values, groups, len(values))[groups]
 
 
-def _ratio(counts: Array, granted: Array, totals: Array, owners: Array, config: Config) -> Array:
+def _scale(totals: Array, config: Config) -> Array:
     # A word that was never seen has no total, and all its translations are equally poor.
+    return jnp.where(totals > 0, -digamma(totals), -jnp.inf) if config.sparse else jnp.where(totals > 0, 1 / totals, 0)
+
+
+def _ratio(counts: Array, granted: Array, scales: Array, config: Config) -> Array:
     if config.sparse:
-        scales = jnp.where(totals > 0, -digamma(totals), -jnp.inf)[owners]
         # The prior discounts what was counted, and not what was granted.
-        return jnp.clip(
-            jnp.exp(jnp.logaddexp(digamma(counts + config.concentration + FLOOR), jnp.log(granted)) + scales),
-            FLOOR**2,
-            1,
-        )
-    return jnp.clip((counts + granted) * jnp.where(totals > 0, 1 / totals, 0)[owners], FLOOR, 1)
+        logarithms = jnp.logaddexp(digamma(counts + config.concentration + FLOOR), jnp.log(granted))
+        return jnp.clip(jnp.exp(logarithms + scales), FLOOR**2, 1)
+    return jnp.clip((counts + granted) * scales, FLOOR, 1)

@@ -11,6 +11,8 @@ import numpy as np
 # Time and memory grow with the product of a pair's two lengths. Two words and a cell's place should fit 64 bits.
 MAX_TOKENS = 2048
 MAX_WORDS = 2**21
+# A pair is untranslated if more than this share of its words are on both sides.
+COPIED = 0.8
 
 
 class Sentences(NamedTuple):
@@ -30,6 +32,10 @@ class Sentences(NamedTuple):
         """The words of one sentence."""
         return [self.words[token] for token in self.tokens[self.lengths[:index].sum() :][: self.lengths[index]]]
 
+    def starts(self) -> np.ndarray:
+        """Where in `tokens` each sentence starts."""
+        return np.asarray(np.cumsum(self.lengths) - self.lengths)
+
     def counts(self) -> np.ndarray:
         """How often each word occurs."""
         return np.bincount(self.tokens, minlength=len(self.words))
@@ -39,15 +45,6 @@ class Sentences(NamedTuple):
         if not lines.any():
             return self
         return Sentences(self.words, self.tokens[np.repeat(~lines, self.lengths)], np.where(lines, 0, self.lengths))
-
-    def after(self, words: Sequence[str]) -> "Sentences":
-        """The same sentences in a vocabulary that begins with `words`."""
-        index = {word: number for number, word in enumerate(dict.fromkeys([*words, *self.words]))}
-        if len(index) > MAX_WORDS:
-            raise ValueError(f"the model and the text together pass the limit of {MAX_WORDS:,} distinct words")
-        return Sentences(
-            list(index), np.array([index[word] for word in self.words], np.int32)[self.tokens], self.lengths
-        )
 
 
 class Bitext(NamedTuple):
@@ -64,6 +61,20 @@ class Bitext(NamedTuple):
         unlike = np.array([numbers.get(word, -1) for word in source.words], np.int32)[source.tokens] != target.tokens
         same[np.repeat(np.arange(len(same)), source.lengths)[unlike]] = False
         return same
+
+    def untranslated(self) -> np.ndarray:
+        """Whether each side of a pair has nearly all its words in the other, whatever their case and punctuation."""
+        numbers: dict[str, int] = {"": 0}
+        keys = []
+        for side in self:
+            letters = ("".join(filter(str.isalpha, word.casefold())) for word in side.words)
+            ids = np.array([numbers.setdefault(word, len(numbers)) for word in letters], np.int64)[side.tokens]
+            keys.append((np.repeat(np.arange(len(side.lengths)), side.lengths) << 32 | ids)[ids > 0])
+        size = len(self.source.lengths)
+        shared = sum(np.bincount(one >> 32, np.isin(one, other), size) for one, other in (keys, keys[::-1]))
+        return np.asarray(
+            self.copies() | (shared > COPIED * sum(np.bincount(one >> 32, minlength=size) for one in keys))
+        )
 
     @staticmethod
     def from_pairs(

@@ -13,15 +13,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgalign.bitext import model
-from jgalign.bitext.batches import Prepared, keys_of, prepare
+from jgalign.bitext.batches import Prepared
 from jgalign.bitext.config import Config
 from jgalign.bitext.shapes import padded_table, resized
 from jgalign.bitext.table import Table
-from jgalign.bitext.text import Bitext, Sentences
 from jgalign.ops.compiling import full_stage, stage
 
-# In nats, beyond half of one for each token.
-SWAP_EVIDENCE = 3.0
 posteriors = stage(model.posteriors, hasty=0)
 # Compiled with less effort, its scattering takes three times as long.
 _count = full_stage(model.count, donated=("counts",))
@@ -29,6 +26,14 @@ _maximise = stage(model.maximise, hasty=0)
 _add = stage(functools.partial(jax.tree.map, jnp.add), hasty=0)
 _init = stage(model.init, hasty=0)
 _no_counts = stage(model.no_counts, hasty=0)
+
+
+class EncoderNote(NamedTuple):
+    """The encoder that a model was trained with: its name or folder, its layer, and the metric on its states."""
+
+    name: str
+    layer: int
+    metric: jax.Array
 
 
 class Trained(NamedTuple):
@@ -40,6 +45,7 @@ class Trained(NamedTuple):
         table: Its pairs of words.
         counts: The last round's.
         positions: The weights that the last round ran with.
+        encoder: What `--load` needs to know of the encoder, if there was one.
     """
 
     words: tuple[list[str], list[str]]
@@ -47,6 +53,7 @@ class Trained(NamedTuple):
     table: Table
     counts: model.Counts
     positions: jax.Array
+    encoder: EncoderNote | None = None
 
     def state(self) -> model.State:
         """The probabilities."""
@@ -57,44 +64,13 @@ class Trained(NamedTuple):
         table = padded_table(self.table)
         return _maximise(resized(self.counts, table), self.positions, table, self.config)
 
-    def adapt(self, text: Bitext) -> tuple["Trained", Prepared]:
-        """The model with room for the words and pairs of a new text, and that text prepared for it."""
-        if self._is_other_way(text):
-            raise ValueError("the text's sides are swapped: its source is in the model's target language; swap them")
-        text = Bitext(text.source.after(self.words[0]), text.target.after(self.words[1]))
-        prepared = prepare(text, self.config, self.table)
-        old, size = np.searchsorted(keys_of(prepared.table), keys_of(self.table)), len(prepared.table.prior)
-        pairs = np.zeros((len(self.counts.pairs), size), self.counts.pairs[0].dtype)
-        pairs[:, old] = self.counts.pairs
-        counts = resized(self.counts._replace(pairs=jax.device_put(tuple(pairs))), prepared.table)
-        return self._replace(
-            words=(text.source.words, text.target.words), table=prepared.table, counts=counts
-        ), prepared
-
-    def meet(self, prepared: Prepared) -> tuple["Trained", Prepared]:
-        """The model and the text as they are, if the two share their table, and else adapted."""
-        return (self, prepared) if prepared.table is self.table else self.adapt(prepared.text)
-
-    def _is_other_way(self, text: Bitext) -> bool:
-        """Whether each side's words are far likelier in the model's other language."""
-
-        counts = [np.asarray(side.counts, float) for side in (self.table.source, self.table.target)]
-        shares = [dict(zip(words, n / n.sum(), strict=True)) for words, n in zip(self.words, counts, strict=True)]
-
-        def log_likelihood(side: Sentences, language: int) -> float:
-            known = np.array([shares[language].get(word, 0) for word in side.words])
-            return float(side.counts() @ np.log(known + 0.5 / counts[0].sum()))
-
-        gains = [log_likelihood(side, 1 - place) - log_likelihood(side, place) for place, side in enumerate(text)]
-        return all(gain > SWAP_EVIDENCE + len(side.tokens) / 2 for gain, side in zip(gains, text, strict=True))
-
     def lexicon(self, least: float = 0.3) -> Iterator[tuple[str, str, float]]:
         """The pairs whose two probabilities have a geometric mean of `least` or more, with that mean.
 
         Source words come by frequency, and each one's likeliest translation first.
         """
         scores = np.sqrt(np.asarray(self.state().translation).prod(axis=1))
-        kept = np.flatnonzero((scores >= least) & np.asarray(self.table.seen))
+        kept = np.flatnonzero(scores >= least)
         rows, columns = (np.asarray(side.words)[kept] for side in self.table[:2])
         for place in np.lexsort((-scores[kept], rows, -np.asarray(self.table.source.counts)[rows])).tolist():
             yield self.words[0][rows[place]], self.words[1][columns[place]], float(scores[kept[place]])

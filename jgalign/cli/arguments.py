@@ -180,9 +180,18 @@ def train(parser: ArgumentParser) -> None:
 def links(parser: ArgumentParser) -> None:
     """Align the words of parallel text, and print i-j links line for line."""
     add = parser.add_argument
-    add("bitext", type=Path, metavar="BITEXT", help="tokenised text with `source ||| target` on each line")
+    add("bitext", type=Path, metavar="BITEXT", help="text with `source ||| target` on each line")
     add("target", type=Path, nargs="?", metavar="TARGET", help="the target side, if BITEXT holds only the source")
     add("--columns", type=integer(1), nargs=2, metavar=("S", "T"), help="the two sides' columns in BITEXT, from 1")
+    add("--raw", action="store_true", help="the text is not tokenised; cut it into words, in any script")
+    add("--subwords", choices=get_args(options.Subwords), help="the tokens are subwords; link the words that they form")
+    add("--encoder", metavar="NAME", help="a Hugging Face model or a folder; try sentence-transformers/LaBSE")
+    add(
+        "--layer", type=integer(0), metavar="N", help="the encoder's layer (default: 6 for LaBSE, 8 for BERT and XLM-R)"
+    )
+    add(
+        "--format", choices=get_args(options.LinkFormat), help="of a link's ends (default: positions; offsets if --raw)"
+    )
     add("--out", type=Path, metavar="FILE", help="write the links here (default: standard output)")
     add("--mode", choices=get_args(options.LinkMode), default=options.LINK_MODE, help="(default: %(default)s)")
     add("--threshold", type=share, metavar="P", help="the least posterior of a link; higher is more precise")
@@ -196,6 +205,8 @@ def links(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("training").add_argument
     add("--preset", choices=("default", "fast_align"), help="what the options below default to")
     add("--vectors", type=Path, nargs=2, metavar=("SRC", "TGT"), help="aligned vectors, as a prior on translations")
+    add("--dictionary", type=Path, metavar="FILE", help="known pairs of words, as a prior on translations")
+    add("--gold", type=Path, metavar="FILE", help="known links of the first lines, as a prior on translations")
     add("--model", choices=get_args(options.LinkModel), help="the model of positions")
     add("--joint", action=BooleanOptionalAction, help="train the two directions to agree")
     add("--sparse", action=BooleanOptionalAction, help="use a sparse prior on translations")
@@ -210,11 +221,20 @@ def links(parser: ArgumentParser) -> None:
     add("--spelling", type=number, metavar="X", help="the weight of like spellings; 0 for none")
 
 
+def symmetrise(parser: ArgumentParser) -> None:
+    """Combine the links of two directions, as atools does."""
+    add = parser.add_argument
+    add("forward", type=Path, metavar="FORWARD", help="links i-j, a line for each pair of sentences")
+    add("reverse", type=Path, metavar="REVERSE", help="those of the other direction, also with the source first")
+    add("--mode", choices=get_args(options.Heuristic), default="grow-diag-final-and", help="(default: %(default)s)")
+    add("--swap", action=BooleanOptionalAction, help="REVERSE has the target first")
+
+
 def demo(parser: ArgumentParser) -> None:
     """Align word vectors from English and French novels with no dictionary, and print some translations."""
 
 
-COMMANDS = (align, fit, join, translate, neighbours, evaluate, apply, convert, train, links, demo)
+COMMANDS = (align, fit, join, translate, neighbours, evaluate, apply, convert, train, links, symmetrise, demo)
 
 
 def add_shared(parser: ArgumentParser, command: str) -> None:
@@ -237,6 +257,8 @@ def add_shared(parser: ArgumentParser, command: str) -> None:
         default="strict",
         help="what to do with bytes that are no character (default: refuse them)",
     )
+    if command == "symmetrise":
+        return
     add("--tensor", action="append", default=[], metavar="NAME", help="a safetensors file's matrix; may be repeated")
     if command in ("align", "join", "train"):
         add("--seed", type=integer(0, 2**32 - 1), default=0, metavar="N", help="(default: %(default)s)")

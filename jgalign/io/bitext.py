@@ -2,14 +2,15 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from jgalign.bitext.text import Bitext, TooLarge
+from jgalign.bitext.text import MAX_TOKENS, Bitext
 from jgalign.io.columns import csv_rows, trimmed, unquoted
 from jgalign.io.errors import InputError
+from jgalign.io.passages import passage
 from jgalign.io.streams import content_suffix
-from jgalign.io.text import BLANKS, every_line
+from jgalign.io.text import BLANKS, arriving_lines, every_line
 
 SEPARATOR = "|||"
 # A sentence's id before a tab, as SimAlign has it, or in tags around it, as the shared tasks have.
@@ -20,6 +21,7 @@ IDS = (
 # So many lines show a file's form.
 HEAD_LINES = 50
 
+Pair = Sequence[str]
 Sentence = tuple[str | None, str]
 
 
@@ -35,12 +37,39 @@ def read_bitext(
 
     `columns` are the places, from 0, of the two sides among more. `too_long` is as in `Bitext.from_pairs`.
     """
-    path = Path(path)
-    pairs = _joined(path, encoding, columns) if target is None else _side_by_side(path, Path(target), encoding)
-    try:
-        return Bitext.from_pairs(((a.replace("\t", " "), b.replace("\t", " ")) for a, b in pairs), too_long)
-    except TooLarge as error:
-        raise InputError(target if error.side and target else path, error.cause, error.number) from None
+    paths = Path(path), Path(target or path)
+    found = passage(read_pairs(paths[0], paths[1] if target else None, encoding, columns), paths)
+    for place in found.too_long:
+        if too_long is None:
+            raise InputError(path, f"has over {MAX_TOKENS:,} tokens on a side, which is the limit", place + 1)
+        too_long(place + 1)
+    return found.text
+
+
+def read_pairs(path: Path, target: Path | None, encoding: str, columns: tuple[int, int] | None) -> Iterator[Pair]:
+    """`read_bitext` as strings, one pair at a time."""
+    pairs = _side_by_side(path, target, encoding) if target else _joined(path, every_line(path, encoding), columns)
+    return map(_spaced, pairs)
+
+
+def arriving_pairs(
+    path: Path, encoding: str, columns: tuple[int, int] | None, faulty: Callable[[InputError], None]
+) -> Iterator[list[Pair]]:
+    """The pairs of a pipe, as many at a time as have arrived. Each line stands alone, and a `faulty` one is empty."""
+    numbers = itertools.count(1)
+
+    def pair(line: str) -> Pair:
+        try:
+            return _spaced(next(_joined(path, iter([line]), columns, next(numbers))))
+        except InputError as error:
+            faulty(error)
+            return "", ""
+
+    return (list(map(pair, lines)) for lines in arriving_lines(path, encoding) if lines)
+
+
+def _spaced(pair: list[str]) -> Pair:
+    return pair[0].replace("\t", " "), pair[1].replace("\t", " ")
 
 
 def _peeked(lines: Iterator[str]) -> tuple[list[str], Iterator[str]]:
@@ -62,17 +91,17 @@ def sentences(path: Path, lines: Iterator[str]) -> Iterator[Sentence]:
             raise InputError(path, "lacks the number or the tags that other lines have; give all or none", number)
 
 
-def _joined(path: Path, encoding: str, columns: tuple[int, int] | None) -> Iterator[list[str]]:
-    head, lines = _peeked(every_line(path, encoding))
+def _joined(path: Path, lines: Iterator[str], columns: tuple[int, int] | None, first: int = 1) -> Iterator[list[str]]:
+    head, lines = _peeked(lines)
     rows: Iterator[tuple[int, list[str]]]
     if any(SEPARATOR in line for line in head[:1]) or 2 * sum(SEPARATOR in line for line in head) > len(head):
-        mark, rows = SEPARATOR, enumerate((_at_bars(text) for _, text in sentences(path, lines)), 1)
+        mark, rows = SEPARATOR, enumerate((_at_bars(text) for _, text in sentences(path, lines)), first)
     elif content_suffix(path) == ".csv" and not all("\t" in line for line in head):
         mark = max(",;", key=lambda mark: sum(re.sub('"[^"]*"', "", line).count(mark) == 1 for line in head))
         rows = iter(csv_rows(path, enumerate(lines, 1), mark))
     else:
         mark = "\t" if any("\t" in line for line in head) else SEPARATOR
-        rows = enumerate((unquoted(line.split("\t")) for line in lines), 1)
+        rows = enumerate((unquoted(line.split("\t")) for line in lines), first)
     for number, cells in rows:
         filled = len(trimmed(cells)) if len(cells) != 2 else 2
         if not filled:
@@ -91,7 +120,8 @@ def _at_bars(line: str) -> list[str]:
     sides = line.split(SEPARATOR)
     # Bars may be part of a token, and then only those that stand alone count.
     alone = re.split(r"(?<![^ \t])\|\|\|(?![^ \t])", line) if len(sides) > 2 else sides
-    return alone if len(alone) > 1 else sides
+    first, *others = alone if len(alone) > 1 else sides
+    return [first, *(side.lstrip(BLANKS) for side in others)]
 
 
 def _side_by_side(source: Path, target: Path, encoding: str) -> Iterator[list[str]]:

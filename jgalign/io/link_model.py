@@ -10,11 +10,11 @@ import numpy as np
 from jgalign.bitext import model
 from jgalign.bitext.batches import build_table, pair_keys
 from jgalign.bitext.config import Config
-from jgalign.bitext.training import Trained
+from jgalign.bitext.training import EncoderNote, Trained
 from jgalign.io.archive import read_arrays, write_arrays
 from jgalign.io.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SIDES = ("source", "target")
 ARRAYS = (
     "description",
@@ -28,29 +28,25 @@ ARRAYS = (
 
 def write_link_model(path: Path | str, trained: Trained) -> None:
     """Save all that training has learned."""
-    words, config, table, counts, positions = trained
-    seen = np.asarray(table.seen)
-    description = json.dumps({"words": words, "config": dataclasses.asdict(config)}, default=float)
+    words, config, table, counts, positions, encoder = trained
+    description = {"words": words, "config": dataclasses.asdict(config), "encoder": encoder and encoder[:2]}
     arrays = {
-        "description": np.frombuffer(description.encode(), np.uint8),
-        "prior": np.asarray(table.prior)[seen],
-        "pair_counts": np.stack(counts.pairs)[:, seen],
+        "description": np.frombuffer(json.dumps(description, default=float).encode(), np.uint8),
+        "prior": table.prior,
+        "pair_counts": np.stack(counts.pairs),
         "positions": positions,
         "position_counts": counts.positions,
+        **({"metric": encoder.metric} if encoder else {}),
     }
     for name, side, null in zip(SIDES, table[:2], counts.null[::-1], strict=True):
-        arrays |= {
-            f"{name}_words": np.asarray(side.words)[seen],
-            f"{name}_counts": side.counts,
-            f"{name}_null_counts": null,
-        }
+        arrays |= {f"{name}_words": side.words, f"{name}_counts": side.counts, f"{name}_null_counts": null}
     write_arrays(Path(path), {"format_version": FORMAT_VERSION, **arrays})
 
 
 def read_link_model(path: Path | str) -> Trained:
     """Load what `write_link_model` saved."""
     path = Path(path)
-    arrays = read_arrays(path, ARRAYS, newest=FORMAT_VERSION)
+    arrays = read_arrays(path, ARRAYS, ["metric"], newest=FORMAT_VERSION)
     try:
         description = json.loads(arrays.pop("description").tobytes())
         (source, target), config = description["words"], Config(**description["config"])
@@ -62,8 +58,11 @@ def read_link_model(path: Path | str) -> Trained:
         expected = table, jax.eval_shape(model.no_counts, state, config), state.positions
         found = table._replace(prior=jax.device_put(arrays["prior"])), counts, arrays["positions"]
         whole = jax.tree.all(jax.tree.map(lambda a, b: a.shape == b.shape and np.isfinite(a).all(), found, expected))
+        if encoder := description.get("encoder"):
+            encoder = EncoderNote(str(encoder[0]), int(encoder[1]), jax.device_put(arrays["metric"]))
+            whole &= encoder.metric.shape == (len(encoder.metric),) * 2 and bool(np.isfinite(encoder.metric).all())
     except (ValueError, TypeError, LookupError, AttributeError):
         whole = False
     if not whole or np.any(keys[1:] <= keys[:-1]):
         raise InputError(path, "is damaged")
-    return Trained((source, target), config, *jax.device_put(found))
+    return Trained._make([(source, target), config, *jax.device_put(found), encoder or None])

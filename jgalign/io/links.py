@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,9 @@ from jgalign.bitext.decoding import Links
 from jgalign.bitext.text import MAX_TOKENS
 from jgalign.evaluation.links import Gold, Link
 from jgalign.io.errors import InputError
+from jgalign.io.passages import Passage
 from jgalign.io.text import every_line
+from jgalign.options import LinkFormat
 
 LINK = re.compile(r"([0-9]{1,9})([-?p])([0-9]{1,9})(?::[0-9.]+)?")
 NUMBERED = re.compile(r"([0-9]{1,18})(?:\t(.*[-?p].*)|[ \t]*)")
@@ -20,26 +23,43 @@ SHARED_TASK = re.compile(r"\s*([0-9]{1,9})\s+([0-9]{1,9})\s+([0-9]{1,9})(?:\s+([
 # Lines formatted at a time.
 BLOCK_LINES = 20_000
 
+Names = list[tuple[Any, ...]]
 
-def link_lines(links: Links, *, probabilities: bool = False) -> Iterator[str]:
+
+def link_names(links: Links, part: Passage, kind: LinkFormat) -> Names:
+    """What stands for each link's two ends: words, or the first character and the one past the last."""
+    lines, names = np.repeat(np.arange(len(links.counts)), links.counts), list[list[Any]]()
+    for index, (side, places) in enumerate(zip(part.text, (links.source, links.target), strict=True)):
+        tokens = side.starts()[lines] + places
+        words = [side.words[token] for token in side.tokens[tokens].tolist()]
+        starts = part.offsets[index][tokens].tolist() if part.offsets and kind == "offsets" else None
+        names.append(words if starts is None else [(n, n + len(word)) for n, word in zip(starts, words, strict=True)])
+    return list(zip(*names, strict=True))
+
+
+def link_lines(links: Links, names: Names | None = None, *, probabilities: bool = False) -> Iterator[str]:
     """The text, many lines at a time. With `probabilities`, a link reads `i-j:0.987`."""
     edges = np.concatenate([[0], np.cumsum(links.counts)])
     for first in range(0, len(links.counts), BLOCK_LINES):
         ends = edges[first : first + BLOCK_LINES + 1]
         block, offsets = slice(ends[0], ends[-1]), (ends - ends[0]).tolist()
-        codes = (links.source[block].astype(int) * MAX_TOKENS + links.target[block]).tolist()
-        names = {code: f"{code // MAX_TOKENS}-{code % MAX_TOKENS}" for code in set(codes)}
-        fields = list(map(names.__getitem__, codes))
+        if names is None:
+            codes = (links.source[block].astype(int) * MAX_TOKENS + links.target[block]).tolist()
+            known = {code: f"{code // MAX_TOKENS}-{code % MAX_TOKENS}" for code in set(codes)}
+            fields = list(map(known.__getitem__, codes))
+        else:
+            fields = [f"{a}<sep>{b}" if isinstance(a, str) else "{},{}-{},{}".format(*a, *b) for a, b in names[block]]
         if probabilities:
             fields = list(map("{}:{:.3f}".format, fields, links.probability[block].tolist()))
         yield "".join(" ".join(fields[start:end]) + "\n" for start, end in itertools.pairwise(offsets))
 
 
-def json_lines(links: Links) -> Iterator[str]:
+def json_lines(links: Links, names: Names | None = None) -> Iterator[str]:
     """For each pair of sentences, a line with a list of [source, target, probability]."""
-    chances = iter(links.probability)
-    for sentence in links.sentences():
-        yield json.dumps([[i, j, round(float(next(chances)), 3)] for i, j in sentence]) + "\n"
+    ends = itertools.chain.from_iterable(links.sentences()) if names is None else names
+    rows = ([*pair, round(float(chance), 3)] for pair, chance in zip(ends, links.probability, strict=True))
+    for count in links.counts.tolist():
+        yield json.dumps(list(itertools.islice(rows, count))) + "\n"
 
 
 def parse_links(path: Path, number: int, line: str) -> Gold:

@@ -25,7 +25,5 @@ def check_segmented(path: Path, tokens: Iterable[tuple[str, int]]) -> None:
         if not token.isascii() and UNSPACED.search(token) and CLAUSE.search(token[:200]):
             in_clauses, example = in_clauses + len(token) * count, example or token
     if 2 * in_clauses > total:
-        advice = (
-            "put spaces between them with a segmenter such as jieba or MeCab, or pass --tokenised if these are words"
-        )
+        advice = "pass --raw, put spaces between them with a segmenter, or pass --tokenised if these are words"
         raise InputError(path, f"the text is not cut into words, as in {example[:20]!r}; {advice}")

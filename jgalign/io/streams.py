@@ -34,16 +34,17 @@ NOT_TEXT = f"give its --encoding or, if it is binary, the suffix of its format; 
 class _Checked(io.RawIOBase):
     """Bytes or, as UTF-8, text, whose faults are those of the file `path`."""
 
-    def __init__(self, path: Path, file: IO[Any]) -> None:
-        self.path, self.file, self.name = path, file, getattr(file, "name", "")
+    def __init__(self, path: Path, file: Any, live: bool) -> None:
+        self.path, self.name = path, getattr(file, "name", "")
+        self.text = isinstance(file, io.TextIOWrapper)
+        self.take = (file.readline if self.text else file.read1) if live else file.read
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         try:
-            text = isinstance(self.file, io.TextIOWrapper)
-            data = self.file.read(len(buffer) // 4).encode() if text else self.file.read(len(buffer))
+            data = self.take(len(buffer) // 4).encode() if self.text else self.take(len(buffer))
         except UnicodeError as error:
             raise InputError(self.path, f"not text in the given encoding ({error}); {NOT_TEXT}") from None
         except MemoryError:
@@ -68,8 +69,8 @@ def content_suffix(path: Path) -> str:
 
 
 @contextlib.contextmanager
-def open_bytes(path: Path, encoding: str = "utf-8") -> Iterator[IO[bytes]]:
-    """A file's bytes, unpacked, and turned from `encoding` into UTF-8."""
+def open_bytes(path: Path, encoding: str = "utf-8", *, live: bool = False) -> Iterator[io.BufferedReader]:
+    """A file's bytes, unpacked, and turned from `encoding` into UTF-8. If `live`, `read1` waits for no more."""
     name, _, errors = encoding.partition(":")
     with contextlib.ExitStack() as stack:
         raw = sys.stdin.buffer if path == STANDARD else stack.enter_context(open(path, "rb"))
@@ -78,7 +79,7 @@ def open_bytes(path: Path, encoding: str = "utf-8") -> Iterator[IO[bytes]]:
             stack.enter_context(file)
         if errors or codecs.lookup(name).name != "utf-8":
             file = io.TextIOWrapper(file, name, errors or None, newline="")
-        yield io.BufferedReader(_Checked(path, file), BLOCK_BYTES)
+        yield io.BufferedReader(_Checked(path, file, live), BLOCK_BYTES)
 
 
 def _packing(path: Path, raw: IO[bytes], mode: Any) -> IO[bytes]:

@@ -1,7 +1,8 @@
 """Lines and numbers of text files."""
 
+import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
@@ -39,23 +40,36 @@ def every_line(path: Path, encoding: str = "utf-8") -> Iterator[str]:
         yield from _lines(path, file, stray_returns=True)
 
 
+def arriving_lines(path: Path, encoding: str = "utf-8") -> Iterator[list[str]]:
+    """`every_line` of a pipe, as many at a time as have arrived."""
+    with open_bytes(path, encoding, live=True) as file:
+        yield from _blocks(path, file.read1, stray_returns=True)
+
+
 def _lines(path: Path, file: IO[bytes], *, stray_returns: bool) -> Iterator[str]:
+    return itertools.chain.from_iterable(_blocks(path, file.read, stray_returns=stray_returns))
+
+
+def _blocks(path: Path, read: Callable[[int], bytes], *, stray_returns: bool) -> Iterator[list[str]]:
     rest, number, plain = b"", 0, True
-    while (block := file.read(BLOCK_BYTES)) or rest:
+    while (block := read(BLOCK_BYTES)) or rest:
         if not number:
             check_not_binary(path, rest + block)
             stray_returns &= b"\r" not in block or b"\n" in block
-        data = rest + block
+        data, found = rest + block, list[str]()
         lines = re.findall(b"[^\n]*\n|[^\n]+", data) if stray_returns else data.splitlines(keepends=True)
-        rest = lines.pop() if block else b""
+        rest = lines.pop() if block and not block.endswith(b"\n") else b""
         for raw in lines:
             number += 1
             try:
                 line = raw.decode()
             except UnicodeDecodeError:
+                # A reader that stops before this line is not troubled by it.
+                yield found
                 raise InputError(path, not_utf8(plain=plain), number) from None
             plain &= len(line) == len(raw)
-            yield line.removeprefix("\ufeff" * (number == 1)).rstrip("\r\n").replace("\r", " ")
+            found.append(line.removeprefix("\ufeff" * (number == 1)).rstrip("\r\n").replace("\r", " "))
+        yield found
         if len(rest) > MAX_LINE_BYTES:
             raise InputError(path, f"is longer than the limit of {MAX_LINE_BYTES:,} bytes", number + 1)
 

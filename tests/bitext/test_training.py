@@ -110,13 +110,12 @@ def test_planted_links_and_words_are_found():
     assert {entry[:2] for entry in trained.lexicon()} == truth
 
 
-def test_new_text_is_linked_by_prefix_and_spelling_and_changes_no_probability():
+def test_new_text_is_linked_by_prefix_and_spelling():
     trained = train(prepare(TEXT, Config(prefix=2)), Config(prefix=2))
     (source, target), links = PAIRS[0], LINKS[0]
     new = [([word + "s" for word in source], target), (["aa", "paris", "berlin"], ["一", "berlino", "pariso"])]
-    adapted, prepared = trained.adapt(Bitext.from_pairs(new))
-    assert list(link(adapted, prepared).sentences()) == [links, [(0, 0), (1, 2), (2, 1)]]
-    np.testing.assert_allclose(adapted.state().translation[adapted.table.seen], trained.state().translation, rtol=1e-5)
+    prepared = prepare(Bitext.from_pairs(new), Config(prefix=2))
+    assert list(link(trained, prepared).sentences()) == [links, [(0, 0), (1, 2), (2, 1)]]
 
 
 def test_vectors_link_words_that_the_text_cannot():

@@ -1,0 +1,74 @@
+"""How alike the words of a sentence and of its translation are, from the states of any encoder. All of this is pure."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jgalign.ops.normalise import unit
+from jgalign.ops.products import matmul
+from jgalign.ops.promotion import usual_promotion
+from jgalign.ops.spectral import matrix_powers
+
+# Two words teach the metric if each is the other's likest, with a cosine over this.
+SURE = 0.5
+# The metric keeps this share of the plain one, however many pairs it has seen.
+RIDGE = 0.5
+
+
+class Pieces(NamedTuple):
+    """A sentence as an encoder sees it: each piece's state, and the number of its word from 0, or -1 for padding."""
+
+    states: Float[Array, "pieces d"]
+    words: Int[Array, " pieces"]
+
+
+@usual_promotion
+def similarities(source: Pieces, target: Pieces, metric: Float[Array, "d d"] | None = None) -> Float[Array, "n m"]:
+    """For each two words, the mean of two cosines: that of their likest pieces, and that of their pieces' sums.
+
+    There are as many rows and columns as pieces, and those past the last words are 0. States are taken from their
+    sentence's centre, which holds its language and topic, and multiplied by the `metric`.
+
+    >>> states = jnp.array([[1.0, 0.0], [0.0, 1.0], [0.0, 1.0]])
+    >>> found = similarities(Pieces(states, jnp.array([0, 1, 1])), Pieces(states[1::-1], jnp.array([0, 1])))
+    >>> found[:2].argmax(axis=1).tolist()
+    [1, 0]
+    """
+    x, y = (_centred(side, metric) for side in (source, target))
+    best = jax.ops.segment_max(matmul(unit(x), unit(y).T), source.words, len(x))
+    best = jax.ops.segment_max(best.T, target.words, len(y)).T
+    return jnp.where(best == -jnp.inf, 0, best + matmul(_words(x, source), _words(y, target).T)) / 2
+
+
+@usual_promotion
+def differences(source: Pieces, target: Pieces) -> Float[Array, "n d"]:
+    """For each source word that has a sure translation, how that one's direction differs from its own; else zeros."""
+    x, y = (_words(_centred(side, None), side) for side in (source, target))
+    cosines = matmul(x, y.T)
+    partners = cosines.argmax(axis=1)
+    sure = (cosines.argmax(axis=0)[partners] == jnp.arange(len(x))) & (cosines.max(axis=1) > SURE)
+    return jnp.where(sure[:, None], x - y[partners], 0)
+
+
+@usual_promotion
+def metric_from(differences: Float[Array, "n d"]) -> Float[Array, "d d"]:
+    """The matrix that shrinks the directions in which translations differ. From few, it is nearly the identity."""
+    size, count = differences.shape[1], jnp.any(differences != 0, axis=1).sum(dtype=differences.dtype)
+    squares = matmul(differences.T, differences)
+    squares *= size / jnp.maximum(jnp.trace(squares), jnp.finfo(squares.dtype).eps)
+    ridge = RIDGE + size / jnp.maximum(count, 1) * (1 + size / jnp.maximum(count, 1))
+    return matrix_powers(squares / ridge + jnp.eye(size, dtype=squares.dtype), (-0.5,))[0]
+
+
+def _centred(side: Pieces, metric: Array | None) -> Array:
+    present = side.words[:, None] >= 0
+    states = jnp.where(present, side.states, 0)
+    # As if there were one more piece at the origin, so that a sentence of one piece keeps its direction.
+    states = jnp.where(present, states - states.sum(axis=0) / (present.sum(dtype=states.dtype) + 1), 0)
+    return states if metric is None else matmul(states, metric)
+
+
+def _words(states: Array, side: Pieces) -> Array:
+    return unit(jax.ops.segment_sum(states, side.words, len(states)))

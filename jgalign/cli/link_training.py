@@ -1,0 +1,88 @@
+"""`jgalign links` without --load: the priors, the encoder and the training."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from jgalign.bitext.batches import Prepared, prepare
+from jgalign.bitext.config import Config
+from jgalign.bitext.encoded import with_encoder
+from jgalign.bitext.priors import with_pairs
+from jgalign.bitext.text import Bitext
+from jgalign.bitext.training import EncoderNote, Trained, train
+from jgalign.bitext.vector_prior import with_vectors
+from jgalign.cli.console import ProgressLine
+from jgalign.cli.inputs import read_vectors
+from jgalign.io.encoder import read_encoder
+from jgalign.io.errors import InputError
+from jgalign.io.lexicon import read_lexicon
+from jgalign.io.links import read_gold
+from jgalign.io.lookup import folded
+
+
+def trained_on(
+    text: Bitext, config: Config, options: argparse.Namespace, progress: ProgressLine
+) -> tuple[Trained, Prepared]:
+    """The model, and the text as it was trained on."""
+    vectors = [_vectors(path, side.words, options) for path, side in zip(options.vectors or (), text, strict=False)]
+    if vectors and vectors[0].shape[1] != vectors[1].shape[1]:
+        raise InputError(options.vectors[1], f"has another dimension than {options.vectors[0]}; give aligned vectors")
+    given = (options.dictionary, _listed), (options.gold, _linked)
+    known = [pair for path, read in given if path for pair in read(path, text, options.encoding)]
+    encoder = options.encoder and read_encoder(options.encoder, options.layer)
+    progress("pairing words")
+    prepared, note = prepare(text, config), None
+    if vectors:
+        prepared = prepared._replace(table=with_vectors(prepared.table, *vectors))
+    if known:
+        prepared = prepared._replace(table=with_pairs(prepared.table, *np.array(known).T))
+    if encoder:
+        prepared, metric = with_encoder(prepared, encoder, progress=progress)
+        folder = Path(options.encoder)
+        note = EncoderNote._make(
+            [str(folder.resolve()) if folder.is_dir() else options.encoder, len(encoder.layers), metric]
+        )
+    return train(prepared, config, progress)._replace(encoder=note), prepared
+
+
+def _vectors(path: Path, words: list[str], options: argparse.Namespace) -> np.ndarray:
+    table = read_vectors(path, options)
+    vectors = table.lookup(words)
+    if not vectors.any():
+        raise InputError(path, f"has a vector for none of its side's {len(words):,} words")
+    return vectors
+
+
+def _listed(path: Path, text: Bitext, encoding: str) -> list[tuple[int, int]]:
+    """The rows of a dictionary's pairs, in every letter case that the text has."""
+    source, target = forms = dict[str, list[int]](), dict[str, list[int]]()
+    for rows, side in zip(forms, text, strict=True):
+        for row, word in enumerate(side.words):
+            rows.setdefault(folded(word), []).append(row)
+    entries = dict.fromkeys((folded(left), folded(right)) for left, right in read_lexicon(path, encoding))
+    found, swapped = ([(a, b) for a, b in entries if a in one and b in other] for one, other in (forms, forms[::-1]))
+    if len(swapped) > 2 * len(found):
+        raise InputError(
+            path, "fits the text far better with its columns swapped; begin it with the line 'target source'"
+        )
+    if not found:
+        raise InputError(path, f"none of its {len(entries):,} pairs has both words in the text")
+    return [(row, column) for left, right in found for row in source[left] for column in target[right]]
+
+
+def _linked(path: Path, text: Bitext, encoding: str) -> list[tuple[int, int]]:
+    """The rows of the words of each sure link."""
+    (source, target), starts, pairs = text, [side.starts() for side in text], []
+    gold = {line: sure for line, (sure, _) in read_gold(path, encoding)[0].items() if sure}
+    if not gold:
+        raise InputError(path, "holds no sure links")
+    for line, links in gold.items():
+        if line >= len(source.lengths):
+            raise InputError(path, f"has links for pair {line + 1:,}, but the text has {len(source.lengths):,} pairs")
+        for i, j in sorted(links) if source.lengths[line] else ():
+            if i >= source.lengths[line] or j >= target.lengths[line]:
+                advice = "positions count tokens from 0, with the source first"
+                raise InputError(path, f"has the link {i}-{j}, which lies outside pair {line + 1:,}; {advice}")
+            pairs.append((source.tokens[starts[0][line] + i], target.tokens[starts[1][line] + j]))
+    return pairs

@@ -1,0 +1,117 @@
+"""A pretrained encoder at work: from sentences of words to the states of their pieces. This is host code."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from jgalign.bitext.similarity import Pieces
+from jgalign.encoders.transformer import Affine, Layer, advanced, normalised
+from jgalign.ops.compiling import full_stage
+from jgalign.ops.control import for_device
+
+# Short sentences share rows of this length, and a call takes so many pieces.
+SHORT, CALL_PIECES = 128, (1024, 16_384)
+# A word is known by so many of its first pieces.
+MAX_PIECES = 16
+
+_normalised = full_stage(normalised, static=("epsilon",))
+_advanced = full_stage(advanced, static=("heads", "epsilon"))
+
+
+@dataclasses.dataclass(frozen=True)
+class Encoder:
+    """The first layers of a model; see `jgalign.io.encoder.read_encoder`.
+
+    Attributes:
+        split: Gives each of some words its pieces.
+        marks: The pieces before and after a sentence.
+        embeddings: Gives each of some pieces its row, so that the whole table need not be in memory.
+        positions: What is added at each place of the window.
+        norm: The normalisation of that sum.
+        layers: Those that run.
+        heads: Of the attention.
+        epsilon: Of every normalisation.
+    """
+
+    split: Callable[[list[str]], list[list[int]]]
+    marks: tuple[int, int]
+    embeddings: Callable[[list[int]], np.ndarray]
+    positions: np.ndarray
+    norm: Affine
+    layers: tuple[Layer, ...]
+    heads: int
+    epsilon: float
+
+    def __call__(self, sentences: Sequence[Sequence[str]]) -> list[Pieces]:
+        """The states of the last layer. A sentence that is longer than the window is read in overlapping parts."""
+        words = list(dict.fromkeys(itertools.chain.from_iterable(sentences)))
+        pieces = dict(zip(words, (each[:MAX_PIECES] for each in self.split(words)), strict=True))
+        found, parts, kept = list[Any](), [], []
+        for sentence in sentences:
+            ids = [piece for word in sentence for piece in pieces[word]]
+            numbers = np.repeat(np.arange(len(sentence)), [len(pieces[word]) for word in sentence])
+            found.append(Pieces._make([np.empty((len(ids), self.positions.shape[1]), np.float32), numbers]))
+            for first, last, own in _windows(len(ids), len(self.positions) - 2):
+                parts.append([self.marks[0], *ids[first:last], self.marks[1]])
+                kept.append((found[-1].states[own], slice(1 + own.start - first, 1 + own.stop - first)))
+        for part, states in self._states(parts):
+            place, own = kept[part]
+            place[:] = states[own]
+        return found
+
+    def _states(self, parts: list[list[int]]) -> Iterator[tuple[int, np.ndarray]]:
+        """Each part's number and states. Parts are packed into rows, so that hardly any work is spent on padding."""
+        for shorter, length in itertools.pairwise(sorted({0, min(SHORT, len(self.positions)), len(self.positions)})):
+            rows = _packed(
+                {number: len(ids) for number, ids in enumerate(parts) if shorter < len(ids) <= length}, length
+            )
+            size = for_device(*CALL_PIECES) // length
+            while rows:
+                count = size if 2 * len(rows) > size else 1
+                some, rows = rows[:count], rows[count:]
+                inputs, places = np.zeros((3, count, length), np.int32), {}
+                for row, numbers in enumerate(some):
+                    ends = itertools.pairwise(itertools.accumulate((len(parts[n]) for n in numbers), initial=0))
+                    for number, (first, last) in zip(numbers, ends, strict=True):
+                        inputs[:, row, first:last] = parts[number], range(last - first), [last] * (last - first)
+                        places[number] = row, slice(first, last)
+                states = self._run(inputs)
+                yield from ((number, states[place]) for number, place in places.items())
+
+    def _run(self, inputs: np.ndarray) -> np.ndarray:
+        ids, places, owners = inputs
+        distinct, where = np.unique(ids, return_inverse=True)
+        rows = self.embeddings(distinct.tolist())[where] + self.positions[places]
+        first = _normalised(rows, self.norm, self.epsilon)
+        step = functools.partial(_advanced, heads=self.heads, epsilon=self.epsilon)
+        return np.asarray(functools.reduce(lambda states, layer: step(states, owners, layer), self.layers, first))
+
+
+def _windows(count: int, size: int) -> Iterator[tuple[int, int, slice]]:
+    """The first and last piece of each window, and those pieces that lie nearer to its middle than to another's.
+
+    >>> list(_windows(7, 4))
+    [(0, 4, slice(0, 3, None)), (2, 6, slice(3, 4, None)), (3, 7, slice(4, 7, None))]
+    """
+    firsts = [*range(0, count - size, size // 2), max(count - size, 0)]
+    edges = [0, *((one + other + size) // 2 for one, other in itertools.pairwise(firsts)), count]
+    for first, edge in zip(firsts, itertools.pairwise(edges), strict=True):
+        yield first, min(first + size, count), slice(*edge)
+
+
+def _packed(sizes: dict[int, int], length: int) -> list[list[int]]:
+    """Rows of that length for things of these sizes: the longest first, each in the fullest row that has room."""
+    rows: list[list[int]] = []
+    by_room: list[list[list[int]]] = [[] for _ in range(length + 1)]
+    for number in sorted(sizes, key=sizes.__getitem__, reverse=True):
+        room = next((room for room in range(sizes[number], length) if by_room[room]), length)
+        if room == length:
+            rows.append([])
+        row = rows[-1] if room == length else by_room[room].pop()
+        row.append(number)
+        by_room[room - sizes[number]].append(row)
+    return rows

@@ -1,0 +1,67 @@
+"""Parallel text a part at a time, cut into words, with the way back to its lines and characters."""
+
+import array
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from jgalign.bitext.text import Bitext, TooLarge
+from jgalign.io.errors import InputError
+
+# A part ends after so many pairs, or with the pair that brings it past so many characters.
+PART_PAIRS, PART_CHARACTERS = 20_000, 4_000_000
+
+
+class Passage(NamedTuple):
+    """Some pairs in a row.
+
+    Attributes:
+        text: Their words.
+        first: The number of the first one's line, from 1.
+        too_long: The places, from 0, of those that were left empty for their length.
+        offsets: For raw text, the character in its sentence at which each token of each side starts.
+    """
+
+    text: Bitext
+    first: int
+    too_long: list[int]
+    offsets: list[np.ndarray] | None
+
+
+def passage(pairs: Iterable[Sequence[str]], paths: Sequence[Path], first: int = 1, *, raw: bool = False) -> Passage:
+    """From pairs of sentences that are tokenised or `raw`. `paths` are each side's file, for messages."""
+    long: list[int] = []
+    offsets, counts = [array.array("i"), array.array("i")], [array.array("i"), array.array("i")]
+
+    def words(sentence: str, side: int) -> list[str]:
+        from jgalign.io.tokens import tokenise
+
+        tokens, starts = tokenise(sentence)
+        offsets[side].extend(starts)
+        counts[side].append(len(starts))
+        return tokens
+
+    try:
+        text = Bitext.from_pairs(((words(a, 0), words(b, 1)) if raw else (a, b) for a, b in pairs), long.append)
+    except TooLarge as error:
+        raise InputError(paths[error.side], error.cause, first + error.number - 1) from None
+    kept = [
+        np.array(each)[np.repeat(text.source.lengths > 0, n)] for each, n in zip(offsets, counts, strict=True) if raw
+    ]
+    return Passage(text, first, [number - 1 for number in long], kept or None)
+
+
+def parts(pairs: Iterator[Sequence[str]]) -> Iterator[list[Sequence[str]]]:
+    """The pairs in lists of a bounded size."""
+    while True:
+        part, size = [], 0
+        for pair in itertools.islice(pairs, PART_PAIRS):
+            part.append(pair)
+            if (size := size + len(pair[0]) + len(pair[1])) > PART_CHARACTERS:
+                break
+        if not part:
+            return
+        yield part
