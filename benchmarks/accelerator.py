@@ -1,10 +1,10 @@
 """Time, memory and agreement with the CPU on whatever device JAX finds, beside a plain baseline. It needs no data."""
 
 import argparse
+import dataclasses
 import functools
 import json
 import time
-from importlib import resources
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,6 @@ import jgalign
 from benchmarks.process import environment
 from jgalign.alignment import paper
 from jgalign.evaluation.retrieval import translate
-from jgalign.io.vectors import read_table
 from jgalign.ops.compiling import UNTUNED
 
 PROBE_WORDS = 1000
@@ -115,8 +114,11 @@ def agreement(mappings, source, target):
 
 def the_papers_schedule(source, target, config, size):
     problem = paper.prepare(jgalign.Embedding(source), jgalign.Embedding(target), config)
-    runs = [timed(functools.partial(method, config=config), jax.random.key(0), problem) for method in (ours, baseline)]
-    (_, cost), (_, plain) = runs
+    cost = timed(functools.partial(ours, config=config), jax.random.key(0), problem)[1]
+    # The baseline would take minutes on the whole schedule.
+    tenth = dataclasses.replace(config, steps=config.steps // 10)
+    runs = [timed(functools.partial(method, config=tenth), jax.random.key(0), problem) for method in (ours, baseline)]
+    (_, short), (_, plain) = runs
     square = jnp.ones((size, size))
     peak = 2 * size**3 / timed(functools.partial(jnp.matmul, precision="highest"), square, square)[1]["seconds"]
     # The products that any program needs: the costs, the matches and the gradients.
@@ -124,8 +126,8 @@ def the_papers_schedule(source, target, config, size):
     needed = 8 * min(words, config.start_words) ** 2 * d * config.start_steps
     needed += sum(4 * batch * d * (batch + d) * steps for batch, steps in schedule_of(config, words))
     return cost | {
-        "baseline": plain,
-        "times_as_fast": plain["seconds"] / cost["seconds"],
+        "a_tenth_of_the_steps": {"ours": short, "baseline": plain},
+        "times_as_fast": plain["seconds"] / short["seconds"],
         "share_of_float32_matmul_peak": needed / cost["seconds"] / peak,
         "agreement_with_baseline": agreement([problem.mapping(rotation) for rotation, _ in runs], source, target),
     }
@@ -134,6 +136,12 @@ def the_papers_schedule(source, target, config, size):
 def the_default_pipeline(source, target, counts):
     with jax.default_device(jax.devices("cpu")[0]):
         reference = jgalign.align(jax.random.key(0), source, target).mapping
+    seconds = []
+    for _ in range(2):
+        began = time.perf_counter()
+        jax.block_until_ready(jgalign.align(jax.random.key(0), source, target))
+        seconds.append(time.perf_counter() - began)
+    yield {"plain_call": "first and second", "seconds": seconds}
     for count in counts:
         results, cost = timed(jgalign.sweep, jax.vmap(jax.random.key)(np.arange(count)), source, target)
         first = jax.tree.map(lambda leaf: leaf[0], results.mapping)
@@ -148,21 +156,18 @@ def the_default_pipeline(source, target, counts):
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--small", action="store_true", help="a size that takes under a minute on a CPU")
-    small = parser.parse_args(arguments).small
-    clouds = {"planted": planted(300, 16) if small else planted(20_000, 300)}
+    parser.add_argument("--seeds", type=int, nargs="+", default=[64], help="the sizes of the sweeps")
+    options = parser.parse_args(arguments)
+    small = options.small
+    clouds = planted(300, 16) if small else planted(20_000, 300)
     config = jgalign.PaperConfig(epochs=1, steps=30, start_steps=20) if small else jgalign.PaperConfig()
     print(json.dumps(environment()))
     print(
-        json.dumps({"run": "paper", **the_papers_schedule(*clouds["planted"], config, 512 if small else 8192)}),
+        json.dumps({"run": "paper", **the_papers_schedule(*clouds, config, 512 if small else 8192)}),
         flush=True,
     )
-    if not small:
-        clouds["novels"] = [
-            read_table(resources.files("jgalign") / f"data/novels.{side}.npz").vectors for side in ("en", "fr")
-        ]
-    for name, sides in clouds.items():
-        for row in the_default_pipeline(*sides, (2,) if small else (1, 8, 64)):
-            print(json.dumps({"run": f"default, {name}", **row}), flush=True)
+    for row in the_default_pipeline(*clouds, [2] if small else options.seeds):
+        print(json.dumps({"run": "default", **row}), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""`jgalign links` with an encoder beside the softmax rule on the same states, on raw text, as a filter and a service."""
+"""`jgalign links` with an encoder beside the softmax rule, on raw text, as a filter and as a service."""
 
 import argparse
 import gzip
@@ -28,7 +28,7 @@ def pairs_of(options, name):
     """The tokens of a set's sentences, in their own letter case."""
     folder = options.data / "bitext" / name
     with gzip.open(folder / ("cased.txt.gz" if name.startswith("xlwa") else "corpus.txt.gz"), "rt") as file:
-        return [[side.split() for side in line.split("|||")] for line in file]
+        return [[re.findall("[^ \n]+", side) for side in line.split("|||")] for line in file]
 
 
 def written(options, pairs, join=" ".join):
@@ -93,7 +93,7 @@ def raw(options):
 
 
 def filtering(options):
-    """A tenth of the pairs are misaligned, a tenth are copies, and a tenth are copies in lower case with no last token."""
+    """A tenth of the pairs each are misaligned, copies, and copies in lower case with no last token."""
     pairs = pairs_of(options, "xlwa-en-es")
     kinds = {"misaligned": 1, "copies": 2, "changed copies": 3}
     noisy = [

@@ -12,6 +12,7 @@ import jgalign
 from jgalign import Embedding, Mapping, PaperConfig
 from jgalign.alignment import covariance, paper, refinement, relaxation, starts, wasserstein
 from jgalign.bitext import model as link_model
+from jgalign.bitext import similarity
 from jgalign.bitext.batches import prepare
 from jgalign.bitext.config import Config as LinkConfig
 from jgalign.bitext.model import POSITIONS
@@ -144,6 +145,12 @@ def assessed(seed, x, y, matrix, _):
     return status.code, status.agreement, status.kept
 
 
+def pieces_alike(x, y):
+    source, target = (similarity.Pieces(side, jnp.arange(len(side)) // 2) for side in (x, y))
+    matrix = similarity.matrix_from(similarity.differences(source, target))
+    return similarity.similarities(source, target, similarity.Metric(matrix, similarity.scale_from(x[:, 0])))
+
+
 def wide_pairs(seed):
     x = normal(seed, 40, 12)
     return x, x[:, :10] + normal(seed + 50, 40, 10) / 2
@@ -169,6 +176,7 @@ KERNELS = {
     ),
     **{f"{name}, forward_backward": positions_kernel(name, "forward_backward") for name in ("ibm2", "diagonal", "hmm")},
     **{f"{name}, viterbi": positions_kernel(name, "viterbi") for name in ("ibm1", "hmm")},
+    "similarities": Kernel(pieces_alike, clouds),
     "em_step": Kernel(em_step, lambda seed: (np.exp(normal(seed, 6)),)),
     **{
         f"{distance.__name__}, {kind}": Kernel(distance, two_gaussians(kind), True)

@@ -47,3 +47,9 @@ def test_words_that_change_places_have_shifted_most(capsys, monkeypatch, tmp_pat
     monkeypatch.setattr("sys.argv", ["", str(tmp_path / "a.vec"), str(tmp_path / "b.vec")])
     runpy.run_path(str(EXAMPLES / "meaning_shift.py"), run_name="__main__")
     assert {line.split()[0] for line in capsys.readouterr().out.splitlines()[:2]} == {"w0", "w3"}
+
+
+def test_entities_are_carried_over(capsys, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["", "sentence-transformers/all-MiniLM-L6-v2"])
+    runpy.run_path(str(EXAMPLES / "project_entities.py"), run_name="__main__")
+    assert "PER Marie Curie\n" in capsys.readouterr().out

@@ -7,9 +7,9 @@ import jax
 import numpy as np
 
 from jgalign.bitext.batches import Prepared
-from jgalign.bitext.similarity import Pieces, differences, metric_from, similarities
+from jgalign.bitext.similarity import Metric, Pieces, differences, matrix_from, scale_from, similarities
 from jgalign.ops.buckets import bucket, padded_to
-from jgalign.ops.compiling import stage
+from jgalign.ops.compiling import light_stage, stage
 from jgalign.settings import Progress, silent
 
 # Any function from sentences of words to their pieces, such as `jgalign.io.encoder.read_encoder` returns.
@@ -18,12 +18,13 @@ Encode = Callable[[Sequence[Sequence[str]]], Sequence[Pieces]]
 PART_WORDS = 50_000
 MIN_PIECES = 64
 
-_similarities, _differences, _metric_from = (stage(each, hasty=0) for each in (similarities, differences, metric_from))
+_similarities, _differences = stage(similarities, hasty=0), stage(differences, hasty=0)
+_matrix_from, _scale_from = light_stage(matrix_from), light_stage(scale_from)
 
 
 def with_encoder(
-    prepared: Prepared, encode: Encode, metric: jax.Array | None = None, progress: Progress = silent
-) -> tuple[Prepared, jax.Array | None]:
+    prepared: Prepared, encode: Encode, metric: Metric | None = None, progress: Progress = silent
+) -> tuple[Prepared, Metric | None]:
     """The text with `Batch.similarities`, and the metric that they have. Unless it is given, the text teaches it."""
     arrays = [np.zeros((len(batch.target), *batch.source.shape), np.float32) for batch in prepared.batches]
     places = {
@@ -37,16 +38,39 @@ def with_encoder(
         progress("encoding", done, len(places))
         found = list(encode(sentences))
         pairs = list(zip(found[::2], found[1::2], strict=True))
-        if metric is None:
-            rows = np.concatenate([np.asarray(_differences(*_padded(pair)))[: len(pair[0].words)] for pair in pairs])
-            rows = rows[rows.any(axis=1)]
-            metric = _metric_from(padded_to(rows, bucket(len(rows))))
-        for line, pair in zip(lines, pairs, strict=True):
-            (array, column), (m, n) = places[line], (side.lengths[line] for side in prepared.text)
-            array[:n, :m, column] = np.asarray(_similarities(*_padded(pair), metric))[:m, :n].T
+        learning = metric is None
+        metric = metric or plain_metric(_matrix_from(_joined([_sure_differences(pair) for pair in pairs])))
+        matrices = [
+            np.asarray(_similarities(*_padded(pair), metric=metric))[
+                : prepared.text[0].lengths[line], : prepared.text[1].lengths[line]
+            ]
+            for line, pair in zip(lines, pairs, strict=True)
+        ]
+        if learning:
+            best = [each[(each == each.max(axis=0)) & (each == each.max(axis=1, keepdims=True))] for each in matrices]
+            metric = metric._replace(scale=_scale_from(_joined(best)))
+            matrices = [each * np.asarray(metric.scale) for each in matrices]
+        for line, each in zip(lines, matrices, strict=True):
+            array, column = places[line]
+            array[: each.shape[1], : len(each), column] = each.T
         done += len(lines)
     batches = [batch._replace(similarities=jax.device_put(arrays.pop(0))) for batch in prepared.batches]
     return prepared._replace(batches=batches), metric
+
+
+def plain_metric(matrix: jax.Array | np.ndarray) -> Metric:
+    """A metric with a scale of 1."""
+    return Metric(*jax.device_put((matrix, np.float32(1))))
+
+
+def _sure_differences(pair: tuple[Pieces, Pieces]) -> np.ndarray:
+    rows = np.asarray(_differences(*_padded(pair)))
+    return np.asarray(rows[rows.any(axis=1)])
+
+
+def _joined(parts: list[np.ndarray]) -> jax.Array:
+    rows = np.concatenate(parts)
+    return jax.device_put(padded_to(rows, bucket(len(rows))))
 
 
 def _parts(prepared: Prepared, lines: list[int]) -> Iterator[tuple[list[int], list[list[str]]]]:
@@ -64,9 +88,10 @@ def _parts(prepared: Prepared, lines: list[int]) -> Iterator[tuple[list[int], li
         )
 
 
-def _padded(pair: tuple[Pieces, Pieces]) -> list[Pieces]:
+def _padded(pair: tuple[Pieces, Pieces]) -> tuple[Pieces, Pieces]:
     size = max(MIN_PIECES, *(1 << (len(side.words) - 1).bit_length() for side in pair))
-    return [
+    source, target = (
         Pieces(padded_to(np.asarray(states, np.float32), size), padded_to(np.asarray(words, np.int32), size, -1))
         for states, words in pair
-    ]
+    )
+    return source, target

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-import jax
 import numpy as np
 
 from jgalign.bitext.batches import Prepared, without_table
 from jgalign.bitext.decoding import Links, decode
-from jgalign.bitext.encoded import Encode, with_encoder
+from jgalign.bitext.encoded import Encode, plain_metric, with_encoder
 from jgalign.bitext.lookup import Lookup
 from jgalign.bitext.shapes import FEW_LENGTHS
 from jgalign.bitext.text import Bitext
@@ -39,9 +38,9 @@ class Linker:
         self.metric = trained.encoder.metric if trained.encoder else None
         if encode:
             width = encode([["a"]])[0].states.shape[1]
-            self.metric = jax.device_put(np.eye(width, dtype=np.float32)) if self.metric is None else self.metric
-            if len(self.metric) != width:
-                raise ValueError(f"the model was trained on states of {len(self.metric)} numbers, and not of {width}")
+            self.metric = self.metric or plain_metric(np.eye(width, dtype=np.float32))
+            if (known := len(self.metric.matrix)) != width:
+                raise ValueError(f"the model was trained on states of {known} numbers, and not of {width}")
 
     def __call__(self, source: str | Sequence[str], target: str | Sequence[str]) -> list[tuple[int, int, float]]:
         """One pair's links, as source position, target position and probability. A string is split at its spaces."""

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jgalign.ops.normalise import unit
+from jgalign.ops.normalise import median, unit
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
 from jgalign.ops.spectral import matrix_powers
@@ -15,6 +15,8 @@ from jgalign.ops.spectral import matrix_powers
 SURE = 0.5
 # The metric keeps this share of the plain one, however many pairs it has seen.
 RIDGE = 0.5
+# The settings suit text in which that is the median similarity of such words. A scale starts from so many of them.
+TYPICAL, INERTIA = 0.85, 20
 
 
 class Pieces(NamedTuple):
@@ -24,22 +26,30 @@ class Pieces(NamedTuple):
     words: Int[Array, " pieces"]
 
 
+class Metric(NamedTuple):
+    """What a text teaches of an encoder: a matrix for its states, and a factor for the cosines."""
+
+    matrix: Float[Array, "d d"]
+    scale: Float[Array, ""]
+
+
 @usual_promotion
-def similarities(source: Pieces, target: Pieces, metric: Float[Array, "d d"] | None = None) -> Float[Array, "n m"]:
+def similarities(source: Pieces, target: Pieces, metric: Metric | None = None) -> Float[Array, "n m"]:
     """For each two words, the mean of two cosines: that of their likest pieces, and that of their pieces' sums.
 
     There are as many rows and columns as pieces, and those past the last words are 0. States are taken from their
-    sentence's centre, which holds its language and topic, and multiplied by the `metric`.
+    sentence's centre, which holds its language and topic, before the `metric` applies.
 
     >>> states = jnp.array([[1.0, 0.0], [0.0, 1.0], [0.0, 1.0]])
     >>> found = similarities(Pieces(states, jnp.array([0, 1, 1])), Pieces(states[1::-1], jnp.array([0, 1])))
     >>> found[:2].argmax(axis=1).tolist()
     [1, 0]
     """
-    x, y = (_centred(side, metric) for side in (source, target))
+    x, y = (_centred(side, metric and metric.matrix) for side in (source, target))
     best = jax.ops.segment_max(matmul(unit(x), unit(y).T), source.words, len(x))
     best = jax.ops.segment_max(best.T, target.words, len(y)).T
-    return jnp.where(best == -jnp.inf, 0, best + matmul(_words(x, source), _words(y, target).T)) / 2
+    both = jnp.where(best == -jnp.inf, 0, best + matmul(_words(x, source), _words(y, target).T)) / 2
+    return both * metric.scale if metric else both
 
 
 @usual_promotion
@@ -53,7 +63,7 @@ def differences(source: Pieces, target: Pieces) -> Float[Array, "n d"]:
 
 
 @usual_promotion
-def metric_from(differences: Float[Array, "n d"]) -> Float[Array, "d d"]:
+def matrix_from(differences: Float[Array, "n d"]) -> Float[Array, "d d"]:
     """The matrix that shrinks the directions in which translations differ. From few, it is nearly the identity."""
     size, count = differences.shape[1], jnp.any(differences != 0, axis=1).sum(dtype=differences.dtype)
     squares = matmul(differences.T, differences)
@@ -62,12 +72,22 @@ def metric_from(differences: Float[Array, "n d"]) -> Float[Array, "d d"]:
     return matrix_powers(squares / ridge + jnp.eye(size, dtype=squares.dtype), (-0.5,))[0]
 
 
-def _centred(side: Pieces, metric: Array | None) -> Array:
+@usual_promotion
+def scale_from(best: Float[Array, " n"]) -> Float[Array, ""]:
+    """The factor for distant languages and weak encoders, from the similarities of words that are each other's likest.
+
+    Zeros are padding.
+    """
+    count = jnp.sum(best > 0, dtype=best.dtype)
+    return TYPICAL * (count + INERTIA) / (count * median(best, best > 0) + INERTIA * TYPICAL)
+
+
+def _centred(side: Pieces, matrix: Array | None) -> Array:
     present = side.words[:, None] >= 0
     states = jnp.where(present, side.states, 0)
     # As if there were one more piece at the origin, so that a sentence of one piece keeps its direction.
     states = jnp.where(present, states - states.sum(axis=0) / (present.sum(dtype=states.dtype) + 1), 0)
-    return states if metric is None else matmul(states, metric)
+    return states if matrix is None else matmul(states, matrix)
 
 
 def _words(states: Array, side: Pieces) -> Array:

@@ -16,6 +16,7 @@ from jgalign.bitext import model
 from jgalign.bitext.batches import Prepared
 from jgalign.bitext.config import Config
 from jgalign.bitext.shapes import padded_table, resized
+from jgalign.bitext.similarity import Metric
 from jgalign.bitext.table import Table
 from jgalign.ops.compiling import full_stage, stage
 
@@ -33,7 +34,7 @@ class EncoderNote(NamedTuple):
 
     name: str
     layer: int
-    metric: jax.Array
+    metric: Metric
 
 
 class Trained(NamedTuple):

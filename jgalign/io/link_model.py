@@ -10,12 +10,14 @@ import numpy as np
 from jgalign.bitext import model
 from jgalign.bitext.batches import build_table, pair_keys
 from jgalign.bitext.config import Config
+from jgalign.bitext.similarity import Metric
 from jgalign.bitext.training import EncoderNote, Trained
 from jgalign.io.archive import read_arrays, write_arrays
 from jgalign.io.errors import InputError
 
 FORMAT_VERSION = 2
 SIDES = ("source", "target")
+METRIC = ("metric_matrix", "metric_scale")
 ARRAYS = (
     "description",
     "prior",
@@ -36,7 +38,7 @@ def write_link_model(path: Path | str, trained: Trained) -> None:
         "pair_counts": np.stack(counts.pairs),
         "positions": positions,
         "position_counts": counts.positions,
-        **({"metric": encoder.metric} if encoder else {}),
+        **(dict(zip(METRIC, encoder.metric, strict=True)) if encoder else {}),
     }
     for name, side, null in zip(SIDES, table[:2], counts.null[::-1], strict=True):
         arrays |= {f"{name}_words": side.words, f"{name}_counts": side.counts, f"{name}_null_counts": null}
@@ -46,7 +48,7 @@ def write_link_model(path: Path | str, trained: Trained) -> None:
 def read_link_model(path: Path | str) -> Trained:
     """Load what `write_link_model` saved."""
     path = Path(path)
-    arrays = read_arrays(path, ARRAYS, ["metric"], newest=FORMAT_VERSION)
+    arrays = read_arrays(path, ARRAYS, METRIC, newest=FORMAT_VERSION)
     try:
         description = json.loads(arrays.pop("description").tobytes())
         (source, target), config = description["words"], Config(**description["config"])
@@ -59,8 +61,9 @@ def read_link_model(path: Path | str) -> Trained:
         found = table._replace(prior=jax.device_put(arrays["prior"])), counts, arrays["positions"]
         whole = jax.tree.all(jax.tree.map(lambda a, b: a.shape == b.shape and np.isfinite(a).all(), found, expected))
         if encoder := description.get("encoder"):
-            encoder = EncoderNote(str(encoder[0]), int(encoder[1]), jax.device_put(arrays["metric"]))
-            whole &= encoder.metric.shape == (len(encoder.metric),) * 2 and bool(np.isfinite(encoder.metric).all())
+            matrix, scale = (arrays[name].astype(np.float32) for name in METRIC)
+            encoder = EncoderNote(str(encoder[0]), int(encoder[1]), Metric(*jax.device_put((matrix, scale))))
+            whole &= (matrix.shape, scale.shape) == ((len(matrix),) * 2, ()) and bool(np.isfinite(matrix * scale).all())
     except (ValueError, TypeError, LookupError, AttributeError):
         whole = False
     if not whole or np.any(keys[1:] <= keys[:-1]):
