@@ -12,7 +12,7 @@ pytestmark = pytest.mark.slow
 
 def test_the_accelerator_benchmark_runs_small_and_its_methods_agree(capsys):
     accelerator.main(["--small"])
-    _, paper, default = map(json.loads, capsys.readouterr().out.splitlines())
+    _, paper, _, default = map(json.loads, capsys.readouterr().out.splitlines())
     assert paper["agreement_with_baseline"] > 0.95
     assert default["agreement_with_cpu"] > 0.95
     assert default["share_aligned"] == 1

@@ -7,8 +7,9 @@ from jaxtyping import Array, Float
 from jgalign.bitext.model import Batch
 from jgalign.ops.promotion import usual_promotion
 
-# A logistic regression on the development sentences of the Hansards and of XL-WA, in the order of `link_scores`.
-BIAS, WEIGHTS = -3.6, (2.7, 4.9, 2.1, 2.0, -3.0)
+# A logistic regression on the development sentences of the Hansards and of XL-WA, in the order of `link_scores`. The
+# bias is lowered so that even odds lie at the default threshold.
+BIAS, WEIGHTS = -3.45, (2.8, 4.55, 2.2, 2.05, -2.9)
 
 
 @usual_promotion

@@ -46,9 +46,9 @@ class Config:
     backoff: Scalar = 5.0
     spelling: Scalar = 0.5
     threshold: Scalar = 0.4
-    temperature: Scalar = 0.035
+    temperature: Scalar = 0.04
     null_similarity: Scalar = 0.4
-    table_weight: Scalar = 0.5
+    table_weight: Scalar = 0.75
 
 
 # `fast_align -d -o -v`, but for an exact update of the tension.

@@ -131,6 +131,9 @@ def sinkhorn(
     def in_range(state: _Scaling) -> Array:
         return jnp.max(jnp.abs(jnp.concatenate([state.log_rows, state.log_columns]))) < MAX_LOG_SCALING
 
+    def stalled(before: Array, error: Array) -> Array:
+        return (before <= error) & (error <= rounding)
+
     def row_minima(shifted: Array) -> Array:
         return jnp.where(rows > 0, jnp.min(shifted, axis=1), 0)[:, None]
 
@@ -150,7 +153,7 @@ def sinkhorn(
             column_sums = matmul(jnp.exp(log_rows), kernel)
             missed = jnp.concatenate([jnp.exp(log_rows) * row_sums - rows, scaling * column_sums - columns])
             error = jnp.sqrt(matmul(missed, missed))
-            converged = (error <= tolerance) | ((before.error <= error) & (error <= rounding))
+            converged = (error <= tolerance) | stalled(before.error, error)
             after = _Scaling(log_rows, log_columns, column_sums, error, before.iterations + allowed, converged)
             return after._replace(converged=converged & in_range(after))
 
@@ -170,7 +173,9 @@ def sinkhorn(
         row_shift = row_minima(cost - potential)
         # A column whose entries would all underflow is lifted at once, however far down it lies.
         lowest = jnp.min(cost - row_shift, axis=0) - epsilon * MAX_LOG_SCALING / 2
-        return solve(row_shift, jnp.where(columns > 0, jnp.maximum(potential, lowest), 0), state.iterations)
+        *solved, after = solve(row_shift, jnp.where(columns > 0, jnp.maximum(potential, lowest), 0), state.iterations)
+        # An accelerator sees the error only here, from one check to the next.
+        return solved[0], solved[1], after._replace(converged=after.converged | stalled(state.error, after.error))
 
     potential = jnp.zeros_like(columns) if warm_start is None else jnp.where(columns > 0, warm_start, 0).astype(dtype)
     if warm_start is None:

@@ -64,5 +64,7 @@ def test_a_step_makes_two_checks_and_hard_problems_still_converge(checks):
         np.testing.assert_allclose(turn @ turn.T, np.eye(64), atol=0.02)
     hard = sinkhorn(normal(0, 30, 30), 0.05)
     assert (bool(hard.converged), int(hard.iterations) > 20) == (True, True)
+    exact = sinkhorn(normal(0, 30, 30), 0.5, tolerance=0.0)
+    assert (bool(exact.converged), int(exact.iterations) < 500) == (True, True)
     matrix = rotation(0, 12) * np.logspace(0, -3, 12, dtype="f4") @ rotation(1, 12)
     np.testing.assert_allclose(nearest_orthogonal(matrix), scipy.linalg.polar(matrix)[0], atol=1e-3)
