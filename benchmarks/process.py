@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from importlib import metadata
+from pathlib import Path
 from typing import NamedTuple
 
 JGALIGN = [sys.executable, "-m", "jgalign"]
@@ -24,6 +25,8 @@ def measure(command, output=subprocess.DEVNULL, errors=None, cache=None):
     # BLAS is left free to pick its best kernels.
     unset = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "JAX_COMPILATION_CACHE_DIR")
     variables = {name: value for name, value in os.environ.items() if name not in unset}
+    # Downloaded models stay where they are.
+    variables.setdefault("HF_HOME", str(Path(variables.get("XDG_CACHE_HOME", Path.home() / ".cache"), "huggingface")))
     variables["XDG_CACHE_HOME"] = str(cache)
     began = time.perf_counter()
     process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=errors, env=variables)

@@ -1,5 +1,6 @@
 """A trained model's probabilities for the words of any text. What is looked up is not kept, so memory stays flat."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -43,8 +44,8 @@ class Lookup:
         ways, self.positions = _summed(resized(trained.counts, table), trained.positions, table, self.config)
         self.ways: list[Any] = jax.device_get(ways)
         self.keys, self.prior, self.counts = keys_of(own), own.prior, jax.device_get(trained.counts.pairs)
-        self.groups = np.empty(own.groups.max() + 1, np.int64)
-        self.groups[own.groups] = pair_keys(source.prefixes[source.words], target.prefixes[target.words])
+        self.groups, self.group_keys = own.groups, np.empty(own.groups.max() + 1, np.int64)
+        self.group_keys[own.groups] = pair_keys(source.prefixes[source.words], target.prefixes[target.words])
 
     def swapped(self, text: Bitext) -> bool:
         """Whether each side of a text is far likelier in the model's other language."""
@@ -59,33 +60,39 @@ class Lookup:
 
     def for_text(self, text: Bitext) -> Callable[[Batch], tuple[State, Batch]]:
         """A function from a batch of the text to a state of just its pairs, and the batch in those terms."""
+        # In the model's order, the pairs of a batch are found in one sweep over its table.
         rows = [self._rows(side.words, language) for language, side in enumerate(text)]
-        signatures = [spelling.signatures(side.words) for side in text]
+        orders = [np.argsort(each, kind="stable") for each in rows]
+        ranks, rows = [order.argsort() for order in orders], [each[o] for each, o in zip(rows, orders, strict=True)]
+        signatures = [
+            spelling.signatures(side.words)[:, order].copy() for side, order in zip(text, orders, strict=True)
+        ]
 
         def localised(batch: Batch) -> tuple[State, Batch]:
-            wanted, real = cell_keys(batch)
+            tokens = ranks[0][np.asarray(batch.source)], ranks[1][np.asarray(batch.target)]
+            wanted, real = cell_keys(batch._replace(source=tokens[0], target=tokens[1]))
             distinct, places = numbered(wanted)
             own, cells = split_keys(distinct), np.zeros(real.shape, np.int32)
             cells[real] = places
             ends = rows[0][own[0]], rows[1][own[1]]
-            pairs = _found(self.keys, pair_keys(*ends))
-            groups = _found(self.groups, pair_keys(*(s.prefixes[e] for s, e in zip(self.sides, ends, strict=True))))
+            pairs, known = _found(self.keys, pair_keys(*ends))
+            groups, grouped, new = self.groups[pairs], known.copy(), np.flatnonzero(~known)
+            prefixes = (side.prefixes[end[new]] for side, end in zip(self.sides, ends, strict=True))
+            groups[new], grouped[new] = _found(self.group_keys, pair_keys(*prefixes))
             likeness = spelling.likeness(signatures[0], signatures[1], *own)
-            granted = np.float32(self.config.spelling) * likeness + pairs(self.prior)
+            granted = np.float32(self.config.spelling) * likeness + self.prior[pairs] * known
+            counts = [part[pairs] * known for part in self.counts]
             arguments = [
                 (
-                    pairs(self.counts[-way]),
+                    counts[-way],
                     granted,
-                    groups(grouped),
+                    sums[groups] * grouped,
                     Given(*(part[ends[way]] for part in given)),
                     Emitted(*(part[ends[1 - way]] for part in emitted)),
                 )
-                for way, (given, emitted, grouped, _) in enumerate(self.ways)
+                for way, (given, emitted, sums, _) in enumerate(self.ways)
             ]
-            padded = jax.tree.map(
-                lambda part: np.concatenate([part, np.zeros(real.size - len(part), part.dtype)]), arguments
-            )
-            tokens = np.asarray(batch.source), np.asarray(batch.target)
+            padded = jax.tree.map(functools.partial(_padded, size=1 << (real.size - 1).bit_length()), arguments)
             null = [self.ways[way][-1][rows[1 - way][tokens[1 - way].ravel()]] for way in (0, 1)]
             source, target = (np.arange(side.size, dtype=np.int32).reshape(side.shape) for side in tokens)
             local = State(_probabilities(padded, self.config), (null[0], null[1]), self.positions)
@@ -104,11 +111,17 @@ def _with_stand_ins(side: Any) -> Any:
     return Side._make([side.words, np.concatenate([side.prefixes, prefixes]), np.pad(side.counts, (0, len(prefixes)))])
 
 
-def _found(keys: np.ndarray, wanted: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """A function from values for the sorted `keys` to those for the `wanted` ones, with 0 where there is none."""
+def _found(keys: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The places of the `wanted` among the sorted `keys`, and whether each is there at all."""
     places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
-    there = keys[places] == wanted
-    return lambda values: values[places] * there
+    return places, keys[places] == wanted
+
+
+def _padded(part: np.ndarray, size: int) -> np.ndarray:
+    """As `np.pad`, which takes longer than all else for one pair."""
+    whole = np.zeros(size, part.dtype)
+    whole[: len(part)] = part
+    return whole
 
 
 def _sum_up(counts: Counts, positions: jax.Array, table: Table, config: Config) -> tuple[list[Way], jax.Array]:
