@@ -143,10 +143,12 @@ def convert(parser: ArgumentParser) -> None:
 
 
 def train(parser: ArgumentParser) -> None:
-    """Train Gaussian embeddings on tokenised text."""
+    """Train Gaussian embeddings on text."""
     add = parser.add_argument
     add("corpus", type=Path, nargs="+", metavar="CORPUS", help="files or folders of text with spaces between tokens")
     add("--out", type=Path, required=True, metavar="FILE.npz", help="the embedding to write")
+    add("--raw", action="store_true", help="the text is not tokenised; cut it into words, and put those in lower case")
+    add("--keep-case", action="store_true", help="with --raw, leave the letter case as it is")
     add("--init", type=Path, metavar="VECTORS", help="take the first means, and the dimension, from these")
     add("--preset", choices=("default", "paper"), default="default", help="paper fine-tunes --init by its protocol")
     add("--dimension", type=integer(1, 4096), metavar="N", help=f"(default: {options.DIMENSION})")
@@ -157,7 +159,7 @@ def train(parser: ArgumentParser) -> None:
     add("--rate", type=number, metavar="X", help="Adagrad's, for the means")
     add("--variance-rate", type=number, metavar="X", help="Adagrad's, for the log-variances")
     add("--subsampling", type=number, metavar="X", help="word2vec's threshold for frequent words; 0 for none")
-    add("--margin", type=number, metavar="X", help="by how much a true context should beat a random one")
+    add("--margin", type=number, metavar="X", help="use the max-margin loss with this margin, and not the softmax")
     add("--max-length", type=number, metavar="X", help="the bound on a mean's length")
     add("--epochs", type=integer(1), metavar="N", help="(default: from 50 on a small text to 3 on a large one)")
     add("--min-count", type=integer(1), metavar="N", help=f"leave out rarer words (default: {options.MIN_COUNT})")

@@ -1,7 +1,9 @@
 """`jgalign train`."""
 
 import argparse
+import ast
 import dataclasses
+import functools
 import hashlib
 import tempfile
 import time
@@ -44,6 +46,8 @@ def run(options: argparse.Namespace) -> int:
         raise InputError(options.out, "must end in .npz, since text cannot hold variances")
     if options.preset == "paper" and not options.init:
         raise InputError("--preset paper", "fine-tunes given vectors, and needs --init")
+    if options.keep_case and not options.raw:
+        raise InputError("--keep-case", "needs --raw; tokenised text always keeps its case")
     given = PRESETS[options.preset] | {name: value for name, value in vars(options).items() if value is not None}
     config = Config(**{field.name: given[field.name] for field in dataclasses.fields(Config) if field.name in given})
     options.subsampling, options.first_variance = given["subsampling"], given["first_variance"]
@@ -71,6 +75,7 @@ def run(options: argparse.Namespace) -> int:
             lambda tokens: progress("reading", detail=f" {tokens:,} tokens"),
             options.encoding,
             tokenised=options.tokenised,
+            split=functools.partial(_raw_words, lower=not options.keep_case) if options.raw else None,
         )
         means = _first_means(options.init, first, corpus.words) if first else None
         epochs = given.get("epochs") or schedule.default_epochs(int(corpus.counts.sum()))
@@ -93,6 +98,12 @@ def run(options: argparse.Namespace) -> int:
     return DONE
 
 
+def _raw_words(line: str, *, lower: bool) -> list[str]:
+    from jgalign.io.tokens import tokenise
+
+    return tokenise(line.lower() if lower else line)[0]
+
+
 def _train(
     corpus: Corpus,
     means: np.ndarray | None,
@@ -107,7 +118,7 @@ def _train(
     key, counts = jax.random.key(options.seed), corpus.counts.astype(np.float32)
     done, state = 0, jax.jit(trainer.init)(key, counts, config, means, options.first_variance)
     if checkpoint.exists():
-        done, state = read_checkpoint(checkpoint, name, state)
+        done, state = read_checkpoint(checkpoint, name, state, functools.partial(_differences, name))
         progress(f"resuming from {checkpoint}")
     an_epoch = batches.chunks_an_epoch(corpus.length)
     chunks = range(done, epochs * an_epoch)
@@ -128,6 +139,25 @@ def _train(
             write_checkpoint(checkpoint, name, done + count, state)
             saved = time.monotonic()
     return state
+
+
+def _differences(present: str, stored: str) -> str:
+    """The options that the `stored` run had and the `present` one has not."""
+    names = [*(field.name for field in dataclasses.fields(Config)), "epochs", "subsampling", "seed"]
+    try:
+        (text, start, config, *rest), (old_text, old_start, old_config, *old_rest) = map(
+            ast.literal_eval, (present, stored)
+        )
+        values = list(zip(names, (*config, *rest), (*old_config, *old_rest), strict=True))
+    except (ValueError, TypeError, SyntaxError):
+        return ""
+    options = [
+        f"no --{name}" if old is None else f"--{name.replace('_', '-')} {old}"
+        for name, new, old in values
+        if new != old
+    ]
+    other = {"other text or another vocabulary": text != old_text, "another --init": start != old_start}
+    return ", ".join(filter(None, [*filter(other.get, other), " ".join(options)]))
 
 
 def _fingerprint(first: Table | None, corpus: Corpus) -> str | None:

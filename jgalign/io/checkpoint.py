@@ -1,5 +1,6 @@
 """A run's state, any pytree of arrays, on disk, so that it can resume."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,13 +22,19 @@ def write_checkpoint(path: Path | str, run: str, chunks: int, state: State) -> N
     write_arrays(Path(path), {"format_version": FORMAT_VERSION, "run": run, "chunks": chunks, **arrays})
 
 
-def read_checkpoint(path: Path | str, run: str, like: State) -> tuple[int, State]:
-    """The chunks done and the state after them, which has the shapes and the kinds of key of `like`."""
+def read_checkpoint(
+    path: Path | str, run: str, like: State, differences: Callable[[str], str] = lambda _: ""
+) -> tuple[int, State]:
+    """The chunks done and the state after them, which has the shapes and the kinds of key of `like`.
+
+    If the file is of another run, `differences` may say from that run's text what sets the two apart.
+    """
     path, (leaves, structure) = Path(path), jax.tree.flatten(like)
     names = [f"state_{index}" for index in range(len(leaves) + 1)]
     arrays = read_arrays(path, ("run", "chunks"), names, newest=FORMAT_VERSION)
-    if arrays.pop("run") != run:
-        raise InputError(path, "is from a run on other text or with other settings; repeat those, or delete it")
+    if (stored := str(arrays.pop("run"))) != run:
+        cause = differences(stored) or "other text or other settings"
+        raise InputError(path, f"is from a run with {cause}; repeat that, or delete it")
     chunks = int(arrays.pop("chunks"))
     try:
         restored = [_restored(array, leaf) for array, leaf in zip(arrays.values(), leaves, strict=True)]

@@ -71,10 +71,12 @@ def read_corpus(
     encoding: str = "utf-8",
     *,
     tokenised: bool = False,
+    split: Callable[[str], list[str]] | None = None,
 ) -> Corpus:
     """Number the tokens of a file, or of several, into the scratch file `numbers`.
 
     Memory grows with the distinct tokens alone. Unless it is said to be `tokenised`, text without spaces is refused.
+    For raw text, `split` cuts a line into words.
     """
     paths = [path] if isinstance(path, Path) else path
     path = paths[0]
@@ -82,6 +84,8 @@ def read_corpus(
     counts, length, digest = np.zeros(1, np.int64), 0, hashlib.sha256()
     last = np.zeros(1, np.int32)
     for block in (block for each in paths for block in _blocks(each, encoding)):
+        if split:
+            block = "\n".join(" ".join(split(line)) for line in block.decode().split("\n")).encode()
         tokens = block.replace(b"\n", b" " + LINE_MARK + b" ").split()
         found = np.fromiter(map(index.__getitem__, tokens), np.int32, len(tokens))
         # Blank lines are dropped, so that they change nothing.
@@ -96,7 +100,7 @@ def read_corpus(
         progress(length)
     tokens = list(index)
     counts[0] = 0
-    if not tokenised:
+    if not (tokenised or split):
         check_segmented(path, zip(map(bytes.decode, tokens[1:]), counts[1:].tolist(), strict=False))
     frequent = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= min_count)]
     kept = [number for number in frequent.tolist() if len(tokens[number]) <= MAX_WORD_BYTES][:max_words]

@@ -21,7 +21,7 @@ class Config:
         negatives: Random contexts that each true one is ranked against.
         rate: Adagrad's rate for the means.
         variance_rate: Adagrad's rate for the logarithms of the variances.
-        margin: By how much a true context's energy should beat a random one's.
+        margin: By how much a true context's energy should beat a random one's; None for the softmax loss.
         max_length: The bound on a mean's length.
         min_variance: The lower bound on each variance.
         max_variance: The upper bound.
@@ -30,11 +30,11 @@ class Config:
     dimension: int = static(DIMENSION)
     energy: Energy = static(ENERGY)
     covariance: Covariance = static(COVARIANCE)
-    window: int = static(2)
+    window: int = static(5)
     negatives: int = static(32)
-    rate: Scalar = 0.35
+    rate: Scalar = 0.2
     variance_rate: Scalar = 0.04
-    margin: Scalar = 5.0
-    max_length: Scalar = 6.0
+    margin: Scalar | None = None
+    max_length: Scalar = 5.0
     min_variance: Scalar = 0.2
     max_variance: Scalar = 5.0

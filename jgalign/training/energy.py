@@ -1,5 +1,6 @@
-"""Energies between all words and all contexts of a stretch of text, and the max-margin loss on them."""
+"""Energies between all words and all contexts of a stretch of text, and the loss on them."""
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
@@ -33,8 +34,10 @@ def energies(words: Float[Array, "n p"], contexts: Float[Array, "m p"], config: 
 def stretch_loss(
     words: Float[Array, "n p"], contexts: Float[Array, "n+negatives p"], lines: Int[Array, " n"], config: Config
 ) -> tuple[Float[Array, ""], Float[Array, ""]]:
-    """The weighted sum of max(0, margin - E(word, context) + E(word, negative)), and the sum of the weights.
+    """The weighted sum of each word's loss with each of its contexts, and the sum of the weights.
 
+    That is minus the log of the context's share in a softmax of its energy and the negatives' or, with a margin,
+    the mean of max(0, margin - E(word, context) + E(word, negative)).
     `contexts` holds the stretch's own tokens, then the negatives, which all its words share. Tokens
     are each other's context only if their `lines` are equal and not negative.
     """
@@ -48,5 +51,8 @@ def stretch_loss(
     reach = (config.window + 1 - jnp.abs(offsets)).astype(words.dtype) / config.window
     weights = (inside & (lines[places] == lines[:, None]) & (lines[:, None] >= 0)) * reach
     true = jnp.take_along_axis(scores[:, :count], places, axis=1, mode="promise_in_bounds")
+    if config.margin is None:
+        rivals = jax.nn.logsumexp(scores[:, count:], axis=1, keepdims=True)
+        return jnp.sum(weights * jax.nn.softplus(rivals - true)), weights.sum()
     shortfall = jnp.maximum(config.margin - true[:, :, None] + scores[:, None, count:], 0)
     return jnp.sum(weights * shortfall.mean(axis=2)), weights.sum()

@@ -16,9 +16,9 @@ def default_epochs(tokens: int) -> int:
     """More passes over less text.
 
     >>> [default_epochs(tokens) for tokens in (500_000, 10_000_000, 100_000_000)]
-    [20, 4, 3]
+    [34, 8, 3]
     """
-    return min(max(round(14_000 / tokens**0.5), 3), 50)
+    return min(max(round(24_000 / tokens**0.5), 3), 50)
 
 
 def run(

@@ -35,7 +35,8 @@ def test_an_interrupted_run_resumes_to_the_same_result(run, tmp_path, monkeypatc
     monkeypatch.setattr(train, "write_checkpoint", save_then_interrupt)
     assert run(*TRAIN, "--out", "cut.npz", "--checkpoint-seconds", 0)[0] == 130
     assert not (tmp_path / "cut.npz").exists()
-    assert "other settings" in run(*TRAIN, "--out", "cut.npz", "--seed", 1)[2]
+    assert "with no --margin --seed 0;" in run(*TRAIN, "--out", "cut.npz", "--seed", 1, "--margin", 2)[2]
+    assert "with other text" in run(*TRAIN, "--out", "cut.npz", "--max-words", 9)[2]
     assert "resuming" in run(*TRAIN, "--out", "cut.npz")[2]
     whole, cut = read_table("whole.npz"), read_table("cut.npz")
     np.testing.assert_allclose(cut.vectors, whole.vectors, atol=1e-5)
@@ -51,6 +52,15 @@ def test_a_folder_is_one_corpus_and_what_is_left_out_is_counted(run, tmp_path):
     for more in ((), ("--overwrite",)):
         facts = json.loads(run("train", "texts", *TRAIN[2:], "--out", "texts/g.npz", "--json", *more)[1])
         assert (facts["words"], facts["tokens"], facts["tokens_left_out"]) == (16, 7203, 2)
+
+
+def test_raw_text_trains_as_its_words_in_lower_case(run, tmp_path):
+    lines = (tmp_path / "text.txt").read_text().splitlines()
+    (tmp_path / "raw.txt").write_text("".join(f"{line.capitalize()}。日本国王!\r\n" for line in lines), "utf-8")
+    (tmp_path / "text.txt").write_text("".join(f"{line} 。 日本 国王 !\n" for line in lines), "utf-8")
+    run(*TRAIN, "--out", "a.npz")
+    run("train", "raw.txt", *TRAIN[2:], "--raw", "--out", "b.npz")
+    np.testing.assert_equal(read_table("a.npz")[:3], read_table("b.npz")[:3])
 
 
 def test_the_paper_preset_fine_tunes_words_seen_over_100_times(run, tmp_path):

@@ -21,8 +21,9 @@ step = jax.jit(trainer.step)
 
 @every_model
 @every_covariance
-def test_the_loss_equals_a_loop_over_triples(energy, covariance):
-    config = Config(dimension=3, energy=energy, covariance=covariance, window=2)
+@pytest.mark.parametrize("margin", [None, 5.0])
+def test_the_loss_equals_a_loop_over_pairs(energy, covariance, margin):
+    config = Config(dimension=3, energy=energy, covariance=covariance, window=2, margin=margin)
     width = 4 if covariance == "spherical" else 6
     words, contexts, lines = normal(0, 7, width) / 2, normal(1, 9, width) / 2, np.array([0, 0, 0, 0, 1, 1, -1])
     word, context = (
@@ -30,9 +31,15 @@ def test_the_loss_equals_a_loop_over_triples(energy, covariance):
         Embedding(contexts[:, :3], np.exp(contexts[:, 3:])),
     )
     scores = np.array(-kl_divergence(context, word) if energy == "kl" else log_expected_likelihood(word, context))
+
+    def loss(true, negatives):
+        if margin is None:
+            return -np.log(np.exp(true) / (np.exp(true) + np.exp(negatives).sum()))
+        return np.maximum(0, margin - true + negatives).mean()
+
     expected = sum(
-        (3 - abs(i - j)) / 2 * max(0, config.margin - scores[i, j] + scores[i, negative]) / 2
-        for i, j, negative in itertools.product(range(6), range(6), (7, 8))
+        (3 - abs(i - j)) / 2 * loss(scores[i, j], scores[i, 7:])
+        for i, j in itertools.product(range(6), range(6))
         if 0 < abs(i - j) <= 2 and lines[i] == lines[j]
     )
     assert stretch_loss(words, contexts, lines, config)[0] == pytest.approx(expected, rel=1e-4)
@@ -70,7 +77,12 @@ def test_a_step_copies_no_table():
 
     def scratch(words):
         state = jax.eval_shape(trainer.init, KEY, np.ones(words), config)
-        return trainer.advance.lower(KEY, state, Batch(tokens, tokens), 2, config).compile().memory_analysis()
+        return (
+            jax.jit(trainer.advance, donate_argnums=1)
+            .lower(KEY, state, Batch(tokens, tokens), 2, config)
+            .compile()
+            .memory_analysis()
+        )
 
     assert scratch(1_000_000).temp_size_in_bytes < 2 * scratch(1000).temp_size_in_bytes
 
