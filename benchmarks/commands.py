@@ -70,6 +70,12 @@ def few_words(options, folder):
             write_table(path, Table(list(map(str, range(count))), noise))
         ours = ["translate", *paths, "5", "77"]
         yield f"translate, 2 of {count:,} words", ours, "`--criterion nn`", [[*JGALIGN, *ours, "--criterion", "nn"]]
+        yield (
+            "the same by `csls`",
+            [*ours, "--criterion", "csls"],
+            "`--criterion nn`",
+            [[*JGALIGN, *ours, "--criterion", "nn"]],
+        )
 
 
 def links(options, folder):

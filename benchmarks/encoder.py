@@ -5,7 +5,6 @@ import gzip
 import json
 import re
 import subprocess
-import tempfile
 import time
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from scipy.special import softmax
 from scipy.stats import mannwhitneyu
 
 from benchmarks.data import add_data_argument
-from benchmarks.links import corpus, ours, read_links
+from benchmarks.links import corpus, ours, read_links, run_parts
 from benchmarks.process import JGALIGN
 from jgalign.evaluation.links import link_scores
 from jgalign.io.encoder import read_encoder
@@ -135,10 +134,7 @@ def main():
     parser.add_argument("--sets", nargs="+", default=SETS, help="for accuracy")
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        options.folder = Path(folder)
-        for name in options.parts:
-            parts[name](options)
+    run_parts(options, parts)
 
 
 if __name__ == "__main__":

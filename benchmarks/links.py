@@ -88,6 +88,13 @@ def bridges(options):
             print(f"{name}, {lines or 'all'} pairs {arguments[:1]}: {score(options, name, links)}", flush=True)
 
 
+def run_parts(options, parts):
+    with tempfile.TemporaryDirectory() as folder:
+        options.folder = Path(folder)
+        for name in options.parts:
+            parts[name](options)
+
+
 def main():
     parts = {part.__name__: part for part in (quality, scale, parity, bridges)}
     parser = argparse.ArgumentParser(description=__doc__)
@@ -97,10 +104,7 @@ def main():
     options = parser.parse_args()
     if not options.peer and "parity" in options.parts:
         parser.error("parity needs --peer")
-    with tempfile.TemporaryDirectory() as folder:
-        options.folder = Path(folder)
-        for name in options.parts:
-            parts[name](options)
+    run_parts(options, parts)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """`align` for vocabularies, where spelling helps a hard pair. This is a host loop over the pure stages."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -30,6 +31,8 @@ from jgalign.settings import Progress, silent
 
 # Two words are a guess if the cosine of their letter pairs is this high, and neither has a liker one.
 ALIKE = 0.65
+# What begins with a letter and has no digit. Numbers are often only ids.
+WORD = re.compile(r"[^\W\d_]\D*")
 # Component starts that are told the guesses.
 GUIDED_STARTS = 2
 # A hard pair's map is fitted to so many translations a word, so many times.
@@ -108,16 +111,22 @@ def align_words(
     progress("refinement", 0, 1)
     mapping, (chosen, hard) = refined(key, state, view), search.outcome(state, view)
     if hard and search.costly_starts(problem, counts) and not config.orthogonal:
-        mapping = _fed_back(mapping, chosen._replace(dictionary=problem.dictionary), words)
+        # Known pairs that the search has found to be wrong stay out.
+        known = chosen.dictionary if view is whole else problem.dictionary
+        mapping = _fed_back(mapping, chosen._replace(dictionary=known), words)
     starts = np.int32(extra + (state if view is whole else first).starts)
     return WordResult(*concluded(key, mapping, problem, starts, progress), *masks)
 
 
 def _guesses(problem: Problem, words: Vocabularies) -> Dictionary | None:
-    """The problem's known pairs, and frequent words that are spelled alike. Numbers are often only ids."""
+    """The problem's known pairs, and frequent words that are spelled alike."""
     heads = [
         np.array(
-            [row for row in np.flatnonzero(cloud.present)[: 2 * problem.config.search_words] if side[row].isalpha()]
+            [
+                row
+                for row in np.flatnonzero(cloud.present)[: 2 * problem.config.search_words]
+                if WORD.fullmatch(side[row])
+            ]
         )
         for cloud, side in zip(problem[:2], words, strict=True)
     ]
@@ -163,11 +172,8 @@ def _fed_back(mapping: Mapping, problem: Problem, words: Vocabularies) -> Mappin
 
     def only(pairs: Pairs, *, same: bool) -> Pairs:
         rows, columns, weights = pairs
-        return (
-            rows,
-            columns,
-            weights * ((names[0].take(rows, mode="clip") == names[1].take(columns, mode="clip")) == same),
-        )
+        equal = names[0].take(rows, mode="clip") == names[1].take(columns, mode="clip")
+        return rows, columns, weights * (equal == same)
 
     fixed = [] if (guesses := _guesses(problem, words)) is None else [only(jax.device_get(guesses), same=False)]
     for done in range(FEEDBACK_ROUNDS):

@@ -108,10 +108,8 @@ def split_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def cell_keys(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
     """The keys of the cells that are not padding, and which those are."""
-    source, target = np.asarray(batch.source), np.asarray(batch.target)
-    real = (np.arange(len(target))[:, None, None] < batch.target_lengths) & (
-        np.arange(len(source))[:, None] < batch.source_lengths
-    )
+    source, target, m, n = map(np.asarray, batch[1:5])
+    real = (np.arange(len(target))[:, None, None] < n) & (np.arange(len(source))[:, None] < m)
     return pair_keys(source, target[:, None])[real], real
 
 

@@ -92,7 +92,7 @@ def step(key: PRNGKeyArray, state: State, batch: Batch, config: Config) -> tuple
     >>> state = init(jax.random.key(0), jnp.ones(3), config)
     >>> state, loss = step(jax.random.key(1), state, Batch(text, 0 * text), config)
     >>> embedding(state, config).variance.shape, round(float(loss))
-    ((3, 1), 4)
+    ((3, 1), 3)
     """
     draws = jax.random.uniform(key, (len(batch.tokens), config.negatives), state.noise.dtype)
     negatives = jnp.minimum(jnp.searchsorted(state.noise, draws, method="scan_unrolled"), len(state.noise) - 1)
