@@ -32,6 +32,7 @@ def main():
         print("align:", measure([*JGALIGN, "align", folder / "a.vec", folder / "b.vec", "--out", folder]), flush=True)
         with open(folder / "lexicon.txt", "w+") as output:
             command = [*JGALIGN, "translate", folder / "src.vec", folder / "tgt.vec", "--words", folder / "words.txt"]
+            command += ["--criterion", "csls"]
             cost = measure(command, output)
             output.seek(0)
             right = [left == found for left, found, _ in map(str.split, output)]

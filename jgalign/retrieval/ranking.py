@@ -17,7 +17,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jgalign.embedding import Embedding, as_embedding, usable
 from jgalign.evaluation.retrieval import check_one_space, checked_rows, dispersions, translate
 from jgalign.ops.compiling import stage
-from jgalign.ops.neighbours import by_distance, in_blocks
+from jgalign.ops.neighbours import CSLS_NEIGHBOURS, Neighbours, by_distance, hubness, in_blocks
 from jgalign.ops.normalise import unit
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
@@ -113,7 +113,7 @@ def _rank(source: Embedding, target: Embedding, rows: Array | None, letters: Let
     x, y = comparable(*((side.mean[head], there(side.mean[head])) for side in (source, target)))
     found, places = shortlist(x, y, max(k, CANDIDATES)), rows
     if few and rows is not None:
-        indices, scores = translate(source, target, rows, found.indices.shape[1], "euclidean" if flat else "csls")
+        indices, scores = _of_few(source, target, rows, found.indices.shape[1])
         ends = [side if flat else unit(side) for side in (source.mean[rows], target.mean[indices[:, 0]])]
         scores = jnp.where(there(source.mean[rows])[:, None], scores, -jnp.inf)
         asked = Shortlist(rows, indices, scores, jnp.sum((ends[0] - ends[1]) ** 2, axis=1))
@@ -127,6 +127,18 @@ def _rank(source: Embedding, target: Embedding, rows: Array | None, letters: Let
     return Translations(
         *(jnp.where(inside, part[places], none) for part, none in zip(ranked, (-1, 0, False), strict=True))
     )
+
+
+def _of_few(source: Embedding, target: Embedding, rows: Array, k: int) -> Neighbours:
+    """The `k` best by CSLS among twice as many nearest, whose hubness takes one pass over the source."""
+    flat = by_distance(source.mean.shape[1])
+    if flat or 2 * k * len(rows) >= len(target.mean):
+        return translate(source, target, rows, k, "euclidean" if flat else "csls")
+    indices, cosines = translate(source, target, rows, 2 * k, "nn")
+    hubs = hubness(target.mean[indices.ravel()], source.mean, mask=there(source.mean))
+    scores = 2 * cosines - hubs.reshape(cosines.shape) - cosines[:, :CSLS_NEIGHBOURS].mean(axis=1, keepdims=True)
+    scores, order = jax.lax.top_k(jnp.where(jnp.isfinite(scores), scores, -jnp.inf), k)
+    return Neighbours(jnp.take_along_axis(indices, order, axis=1), scores)
 
 
 def there(vectors: Float[Array, "n d"], dimension: int | None = None) -> Bool[Array, " n"]:
