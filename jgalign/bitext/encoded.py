@@ -41,10 +41,8 @@ def with_encoder(
         learning = metric is None
         metric = metric or plain_metric(_matrix_from(_joined([_sure_differences(pair) for pair in pairs])))
         matrices = [
-            np.asarray(_similarities(*_padded(pair), metric=metric))[
-                : prepared.text[0].lengths[line], : prepared.text[1].lengths[line]
-            ]
-            for line, pair in zip(lines, pairs, strict=True)
+            np.asarray(_similarities(*_padded(pair), metric=metric))[: len(source), : len(target)]
+            for pair, source, target in zip(pairs, sentences[::2], sentences[1::2], strict=True)
         ]
         if learning:
             best = [each[(each == each.max(axis=0)) & (each == each.max(axis=1, keepdims=True))] for each in matrices]

@@ -2,11 +2,12 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
 from jgalign.ops.neighbours import CSLS_NEIGHBOURS, Neighbours, in_blocks
 from jgalign.ops.normalise import unit
 from jgalign.ops.products import matmul
+from jgalign.retrieval.shortlist import Side
 
 # The words, in each of ten groups, whose nearest bounds a candidate's hubness from below.
 GROUP_WORDS = 24
@@ -14,9 +15,6 @@ GROUP_WORDS = 24
 BATCH = 64
 # All scores of the queries are held: 256 MB of them in float32.
 MAX_SCORES = 2**26
-
-# Raw vectors, and which of them have a direction. The others may hold anything.
-Side = tuple[Float[Array, "n d"], Bool[Array, " n"]]
 
 
 def worth_pruning(queries: int, k: int, words: int, candidates: int) -> bool:

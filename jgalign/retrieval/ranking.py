@@ -54,7 +54,7 @@ class Translations(NamedTuple):
 
     Attributes:
         indices: Their rows in the target, or -1 for no partner.
-        confidence: The chance that each is right, if the spaces are aligned. What a word's lack to 1 is for none.
+        confidence: The chance that each is right, if the spaces are aligned. The rest of 1 is the chance that none is.
         mutual: Whether no other word wants that translation more.
     """
 

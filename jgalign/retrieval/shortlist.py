@@ -23,7 +23,7 @@ ROUNDING = 0.002
 # Rows from which a median is taken.
 SAMPLE = 4000
 
-# Mapped vectors, and which of them are there. The others may hold anything.
+# Vectors, and which of them are there. The others may hold anything.
 Side = tuple[Float[Array, "n d"], Bool[Array, " n"]]
 
 
