@@ -17,6 +17,6 @@ Covariance = Literal["spherical", "diagonal"]
 RANKED = "ranked"
 MAX_STARTS, COSTLY_STARTS = 12, 8
 LINK_MODE: LinkMode = "posterior"
-DIMENSION, MIN_COUNT = 100, 5
+DIMENSION, MIN_COUNT, ROUNDS = 100, 5, 3
 ENERGY: Energy = "kl"
 COVARIANCE: Covariance = "spherical"

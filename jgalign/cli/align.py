@@ -2,13 +2,13 @@
 
 import argparse
 import dataclasses
-import itertools
 import json
 import time
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
 import jgalign
 from jgalign.alignment import search
@@ -38,21 +38,20 @@ def run(options: argparse.Namespace) -> int:
             if initial:
                 check_dimension(path, tables[side], initial[side])
         gold = gold_rows(options.test, test, *tables) if test else {}
-        dictionary, counts = results.known_rows(options, lexicon, *tables, identical=options.identical)
+        words = tables[0].words, tables[1].words
+        dictionary, counts = results.known_rows(options, lexicon, *words, identical=options.identical)
         times.append(time.monotonic())
 
         states: list[search.State] = []
         key, sides = jax.random.key(options.seed), (embedding_of(tables[0]), embedding_of(tables[1]))
-        left_out: list[list[str]] = [[], []]
+        masks = [np.ones(len(side), bool) for side in words]
         if isinstance(config, jgalign.PaperConfig):
             mapping, status = jax.device_get(jgalign.align_with_progress(key, *sides, config, progress=progress))
         else:
-            words = tables[0].words, tables[1].words
             given: dict[str, Any] = {"dictionary": dictionary, "initial": initial, "searched": states.append}
             mapping, status, *masks = jax.device_get(
                 jgalign.align_words(key, *sides, words, config, progress=progress, **given)
             )
-            left_out = [list(itertools.compress(side, ~mask)) for side, mask in zip(words, masks, strict=True)]
         times.append(time.monotonic())
 
         progress("writing")
@@ -64,10 +63,7 @@ def run(options: argparse.Namespace) -> int:
             "settings": {"preset": options.preset, "seed": options.seed, **dataclasses.asdict(config)},
             **results.circumstances(options, tables, [*times, time.monotonic()]),
         }
-        for name, part in zip(("source", "target"), left_out, strict=True):
-            report[name]["words_of_a_copied_part"] = part
-            note = f" {len(part):,} words of the {name} form a copy of the other side, and took no part."
-            report["message"] += note * bool(part)
+        results.note_copies(report, words, masks)
         (folder / (prefix + results.REPORT)).write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
         if options.html:
             from jgalign.report.page import page

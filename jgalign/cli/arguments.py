@@ -18,8 +18,7 @@ def align(parser: ArgumentParser) -> None:
     add("target", type=Path, metavar="TGT", help="the same for the other side")
     add("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
     add("--preset", choices=("default", "paper"), default="default", help="the method")
-    add("--dictionary", type=Path, metavar="FILE", help="known pairs of words, one a line")
-    add("--identical", action="store_true", help="take words spelled alike as known pairs")
+    _known_pairs(parser)
     add("--initial", type=Path, metavar="MAPPING", help="a mapping.npz to try before any start")
     add("--orthogonal", action="store_true", help="only rotate, so that distances are kept")
     add(
@@ -147,8 +146,7 @@ def train(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("corpus", type=Path, nargs="+", metavar="CORPUS", help="files or folders of text with spaces between tokens")
     add("--out", type=Path, required=True, metavar="FILE.npz", help="the embedding to write")
-    add("--raw", action="store_true", help="the text is not tokenised; cut it into words, and put those in lower case")
-    add("--keep-case", action="store_true", help="with --raw, leave the letter case as it is")
+    _text(parser, min_count=None, max_words=500_000)
     add("--init", type=Path, metavar="VECTORS", help="take the first means, and the dimension, from these")
     add("--preset", choices=("default", "paper"), default="default", help="paper fine-tunes --init by its protocol")
     add("--dimension", type=integer(1, 4096), metavar="N", help=f"(default: {options.DIMENSION})")
@@ -161,21 +159,24 @@ def train(parser: ArgumentParser) -> None:
     add("--subsampling", type=number, metavar="X", help="word2vec's threshold for frequent words; 0 for none")
     add("--margin", type=number, metavar="X", help="use the max-margin loss with this margin, and not the softmax")
     add("--max-length", type=number, metavar="X", help="the bound on a mean's length")
-    add("--epochs", type=integer(1), metavar="N", help="(default: from 50 on a small text to 3 on a large one)")
-    add("--min-count", type=integer(1), metavar="N", help=f"leave out rarer words (default: {options.MIN_COUNT})")
+    add("--spelling", type=number, metavar="X", help="the weight of character n-grams; 0 for none (default: 1)")
+
+
+def lexicon(parser: ArgumentParser) -> None:
+    """Learn a lexicon from two texts that need not be translations of each other."""
+    add = parser.add_argument
+    add("source", type=Path, metavar="SRC", help="a file or a folder of text with spaces between tokens")
+    add("target", type=Path, metavar="TGT", help="the same in the other language")
+    add("--out", type=Path, required=True, metavar="DIR", help="the folder for lexicon.tsv and the aligned vectors")
+    _text(parser, min_count=options.MIN_COUNT, max_words=20_000)
+    _known_pairs(parser)
+    add("--dimension", type=integer(16, 4096), default=options.DIMENSION, metavar="N", help="(default: %(default)s)")
     add(
-        "--max-words",
-        type=integer(2),
-        default=500_000,
+        "--rounds",
+        type=integer(0, 1000),
+        default=options.ROUNDS,
         metavar="N",
-        help="the largest vocabulary (default: %(default)s)",
-    )
-    add(
-        "--checkpoint-seconds",
-        type=number,
-        default=60,
-        metavar="X",
-        help="time between checkpoints (default: %(default)s)",
+        help="of training together, after the first alignment (default: %(default)s)",
     )
 
 
@@ -236,7 +237,7 @@ def demo(parser: ArgumentParser) -> None:
     """Align word vectors from English and French novels with no dictionary, and print some translations."""
 
 
-COMMANDS = (align, fit, join, translate, neighbours, evaluate, apply, convert, train, links, symmetrise, demo)
+COMMANDS = align, fit, join, translate, neighbours, evaluate, apply, convert, train, lexicon, links, symmetrise, demo
 
 
 def add_shared(parser: ArgumentParser, command: str) -> None:
@@ -261,15 +262,51 @@ def add_shared(parser: ArgumentParser, command: str) -> None:
     )
     if command == "symmetrise":
         return
-    add("--tensor", action="append", default=[], metavar="NAME", help="a safetensors file's matrix; may be repeated")
-    if command in ("align", "join", "train"):
+    if command != "lexicon":
+        add(
+            "--tensor", action="append", default=[], metavar="NAME", help="a safetensors file's matrix; may be repeated"
+        )
+    if command in ("align", "join", "train", "lexicon"):
         add("--seed", type=integer(0, 2**32 - 1), default=0, metavar="N", help="(default: %(default)s)")
-    if command in ("train", "links"):
+    if command in ("train", "lexicon", "links"):
         add("--tokenised", action="store_true", help="take the tokens for words, even if they look like sentences")
-    if command != "train":
+    if command not in ("train", "lexicon"):
         add("--max-words", type=integer(1), metavar="N", help="read only the first N rows of each file of vectors")
     if command not in ("translate", "neighbours", "evaluate"):
         add("--overwrite", action="store_true", help="replace earlier results")
+
+
+def _known_pairs(parser: ArgumentParser) -> None:
+    parser.add_argument("--dictionary", type=Path, metavar="FILE", help="known pairs of words, one a line")
+    parser.add_argument("--identical", action="store_true", help="take words spelled alike as known pairs")
+
+
+def _text(parser: ArgumentParser, min_count: int | None, max_words: int) -> None:
+    add = parser.add_argument
+    add("--raw", action="store_true", help="the text is not tokenised; cut it into words, and put those in lower case")
+    add("--keep-case", action="store_true", help="with --raw, leave the letter case as it is")
+    add("--epochs", type=integer(1), metavar="N", help="(default: from 50 on a small text to 3 on a large one)")
+    add(
+        "--min-count",
+        type=integer(1),
+        default=min_count,
+        metavar="N",
+        help=f"leave out rarer words (default: {options.MIN_COUNT})",
+    )
+    add(
+        "--max-words",
+        type=integer(2),
+        default=max_words,
+        metavar="N",
+        help="the largest vocabulary (default: %(default)s)",
+    )
+    add(
+        "--checkpoint-seconds",
+        type=number,
+        default=60,
+        metavar="X",
+        help="time between checkpoints (default: %(default)s)",
+    )
 
 
 def _lookups(parser: ArgumentParser, top: int) -> None:

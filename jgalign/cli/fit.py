@@ -33,7 +33,9 @@ def run(options: argparse.Namespace) -> int:
         tables = read_sides(options, progress)
         for path, table in zip((options.source, options.target), tables, strict=True):
             check_words(path, table, Path(results.RESULTS[0]))
-        pairs, counts = results.known_rows(options, lexicon, *tables, identical=lexicon is None)
+        pairs, counts = results.known_rows(
+            options, lexicon, tables[0].words, tables[1].words, identical=lexicon is None
+        )
         assert pairs is not None
         times.append(time.monotonic())
 

@@ -1,9 +1,10 @@
-"""What `align` and `fit` share: their known pairs, their folder of results and their report."""
+"""What `align`, `fit` and `lexicon` share: their known pairs, their folder of results and their report."""
 
 import argparse
 import contextlib
+import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,7 @@ PAGE, REPORT = REPORTS = ("report.html", "report.json")
 # What a refused run leaves has this before its name, wherever it could be taken for part of a good result.
 UNCONFIRMED = "unconfirmed-"
 LEFTOVERS = tuple(UNCONFIRMED + name for name in ("mapping.npz", *REPORTS))
+ALL_NAMES = *LEFTOVERS, *RESULTS, *REPORTS
 
 
 @contextlib.contextmanager
@@ -42,18 +44,25 @@ def claimed_folder(out: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def new_folder(
-    options: argparse.Namespace, *lexicons: Path | None, initial: Path | None = None
+    options: argparse.Namespace,
+    *others: Path | None,
+    initial: Path | None = None,
+    more: Sequence[str] = (),
+    leftovers: Sequence[str] = (),
 ) -> Iterator[tuple[Path, list[str]]]:
-    """A scratch folder, and the names that a good result in it replaces or removes, if those may be replaced."""
-    inputs = [*files_of(options.source), *files_of(options.target), *filter(None, lexicons)]
-    out, names = options.out, [*LEFTOVERS, *RESULTS, *REPORTS]
+    """A scratch folder, and the names that a good result in it replaces or removes, if those may be replaced.
+
+    `others` are further inputs, `more` further results, and `leftovers` further files of a refused run.
+    """
+    inputs = [*files_of(options.source), *files_of(options.target), *filter(None, others)]
+    out, names = options.out, [*leftovers, *more, *ALL_NAMES]
     with claimed_folder(out):
         retry = options.overwrite or _refused(out / REPORT)
         check_replaceable(
-            [out / name for name in RESULTS], [*inputs, *filter(None, [initial])], overwrite=options.overwrite
+            [out / name for name in (*more, *RESULTS)], [*inputs, *filter(None, [initial])], overwrite=options.overwrite
         )
         # A run may go on from the map that an earlier one left in this very folder.
-        check_replaceable([out / name for name in (*REPORTS, *LEFTOVERS)], inputs, overwrite=retry)
+        check_replaceable([out / name for name in (*REPORTS, *LEFTOVERS, *leftovers)], inputs, overwrite=retry)
         with staged(out, names) as folder:
             yield folder, names
 
@@ -73,14 +82,19 @@ def _refused(report: Path) -> bool:
 
 
 def known_rows(
-    options: argparse.Namespace, lexicon: list[tuple[str, str]] | None, source: Table, target: Table, *, identical: bool
+    options: argparse.Namespace,
+    lexicon: list[tuple[str, str]] | None,
+    source: list[str],
+    target: list[str],
+    *,
+    identical: bool,
 ) -> tuple[np.ndarray | None, dict[str, int] | None]:
     """The rows of the known pairs, and counts for the report."""
     if lexicon is None and not identical:
         return None, None
     pairs, counts = [], {}
     if lexicon is not None:
-        in_source, in_target = finder(source.words), finder(target.words)
+        in_source, in_target = finder(source), finder(target)
         pairs = known_pairs(options.dictionary, lexicon, in_source, in_target)
         counts = {
             "pairs": len(lexicon),
@@ -89,8 +103,8 @@ def known_rows(
             "unknown_target_words": len({right for _, right in lexicon if in_target(right) is None}),
         }
     if identical:
-        targets = target.rows()
-        alike = [(row, targets[word]) for row, word in enumerate(source.words) if word in targets]
+        targets = {word: row for row, word in enumerate(target)}
+        alike = [(row, targets[word]) for row, word in enumerate(source) if word in targets]
         if not alike and not pairs:
             raise InputError(options.target, f"shares no word with {options.source}; give pairs with --dictionary")
         counts["identical"] = len(alike)
@@ -108,19 +122,31 @@ def write_results(
     tables: tuple[Table, Table],
     good: bool,
 ) -> str:
-    """Write a map into the scratch `folder`, and return what goes before the names of its reports.
+    """Write a map into the scratch `folder`, and return what goes before the names of its reports."""
+    if not good:
+        return write_refused(options, folder, names, mapping)
+    write_mapping(folder / "mapping.npz", mapping)
+    write_mapped(folder / "src", mapped(options.source, tables[0], mapping.source))
+    write_mapped(folder / "tgt", mapped(options.target, tables[1], mapping.target))
+    return ""
 
-    A map that is not `good` is written alone. `names` is then cut down, so that an earlier result stays whole.
-    """
-    if good:
-        write_mapping(folder / "mapping.npz", mapping)
-        write_mapped(folder / "src", mapped(options.source, tables[0], mapping.source))
-        write_mapped(folder / "tgt", mapped(options.target, tables[1], mapping.target))
-        return ""
+
+def write_refused(
+    options: argparse.Namespace, folder: Path, names: list[str], mapping: Mapping, leftovers: Sequence[str] = ()
+) -> str:
+    """The same for a refused map, which is written alone. `names` is cut down, so an earlier result stays whole."""
     write_mapping(folder / LEFTOVERS[0], mapping)
     earlier = any((options.out / name).exists() for name in RESULTS)
-    names[:] = LEFTOVERS if earlier else (*LEFTOVERS, *REPORTS)
+    names[:] = *leftovers, *LEFTOVERS, *(() if earlier else REPORTS)
     return UNCONFIRMED * earlier
+
+
+def note_copies(report: dict[str, Any], words: Sequence[list[str]], masks: Sequence[np.ndarray]) -> None:
+    """Tell in `report` of the words that `align_words` has left out."""
+    for name, side, mask in zip(("source", "target"), words, masks, strict=True):
+        part = report[name]["words_of_a_copied_part"] = list(itertools.compress(side, ~mask))
+        note = f" {len(part):,} words of the {name} form a copy of the other side, and took no part."
+        report["message"] += note * bool(part)
 
 
 def judged(status: Status) -> dict[str, Any]:
@@ -134,8 +160,13 @@ def judged(status: Status) -> dict[str, Any]:
     }
 
 
-def circumstances(options: argparse.Namespace, tables: tuple[Table, Table], times: list[float]) -> dict[str, Any]:
-    """What every report says of the input, the software and the `times` at which the three phases began and ended."""
+def circumstances(
+    options: argparse.Namespace,
+    tables: tuple[Table, Table],
+    times: list[float],
+    phases: Sequence[str] = ("read", "align", "write"),
+) -> dict[str, Any]:
+    """What every report says of the input, the software and the `times` at which the `phases` began and ended."""
     sides = {
         name: {
             "file": str(getattr(options, name)),
@@ -149,17 +180,19 @@ def circumstances(options: argparse.Namespace, tables: tuple[Table, Table], time
     return sides | {
         "versions": {"jgalign": jgalign.__version__, **{name: metadata.version(name) for name in ("jax", "optax")}},
         "device": jax.devices()[0].device_kind,
-        "seconds": dict(zip(("read", "align", "write"), np.diff(times).round(2).tolist(), strict=True)),
+        "seconds": dict(zip(phases, np.diff(times).round(2).tolist(), strict=True)),
     }
 
 
-def close(options: argparse.Namespace, report: dict[str, Any], tables: tuple[Table, Table], good: bool) -> int:
-    """Say what was written, and return the exit status."""
+def close(
+    options: argparse.Namespace, report: dict[str, Any], tables: tuple[Table, Table], good: bool, kept: str = ""
+) -> int:
+    """Say what was written, or what a refused run has `kept`, and return the exit status."""
     if not good:
         if options.json:
             print(json.dumps(report))
         where = f"No vectors were written; the map is in {options.out / LEFTOVERS[0]}, beside a report."
-        warn(f"{report['message']} {where}")
+        warn(f"{report['message']} {kept or where}")
         return NOT_ALIGNED
     spaced = any(" " in word for table in tables for word in table.words)
     note = " The .vec files have _ for a space inside a word; the .npz files have the words as they were." * spaced

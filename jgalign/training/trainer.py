@@ -83,10 +83,13 @@ def init(
 
 
 @usual_promotion
-def step(key: PRNGKeyArray, state: State, batch: Batch, config: Config) -> tuple[State, Float[Array, ""]]:
+def step(
+    key: PRNGKeyArray, state: State, batch: Batch, config: Config, anchored: bool = False
+) -> tuple[State, Float[Array, ""]]:
     """One Adagrad update, and the batch's mean loss before it.
 
-    Call it inside `scan`, or donate `state`, so that the tables are updated in place.
+    Call it inside `scan`, or donate `state`, so that the tables are updated in place. The contexts stay as they
+    are if they are `anchored`, which is static.
 
     >>> config, text = Config(dimension=4), jnp.arange(12).reshape(2, 6) % 3
     >>> state = init(jax.random.key(0), jnp.ones(3), config)
@@ -106,19 +109,19 @@ def step(key: PRNGKeyArray, state: State, batch: Batch, config: Config) -> tuple
         state.words.parameters[batch.tokens], state.contexts.parameters[context_rows]
     )
     words = _update(state.words, batch.tokens.ravel(), gradients[0], config)
-    contexts = _update(state.contexts, context_rows.ravel(), gradients[1], config)
+    contexts = state.contexts if anchored else _update(state.contexts, context_rows.ravel(), gradients[1], config)
     return State(words, contexts, state.noise), total / jnp.maximum(weight, 1)
 
 
-@functools.partial(full_stage, donated=("state",))
+@functools.partial(full_stage, static=("anchored",), donated=("state",))
 def advance(
-    key: PRNGKeyArray, state: State, batches: Batch, count: Int[Array, ""] | int, config: Config
+    key: PRNGKeyArray, state: State, batches: Batch, count: Int[Array, ""] | int, config: Config, anchored: bool = False
 ) -> tuple[State, Float[Array, ""]]:
     """`step` on the first `count` of a stack of batches, and their mean loss. `state` is used up."""
 
     def next_step(index: Array, carry: tuple[State, Array]) -> tuple[State, Array]:
         batch = Batch(batches.tokens[index], batches.lines[index])
-        state, loss = step(jax.random.fold_in(key, index), carry[0], batch, config)
+        state, loss = step(jax.random.fold_in(key, index), carry[0], batch, config, anchored)
         return state, carry[1] + loss / count
 
     return jax.lax.fori_loop(0, count, next_step, (state, jnp.zeros((), state.noise.dtype)))

@@ -1,0 +1,76 @@
+"""A corpus with the settings by which it is trained."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float
+
+from jgalign.embedding import Embedding
+from jgalign.io.corpus import Corpus
+from jgalign.training import batches, ngrams, schedule, trainer
+from jgalign.training.config import Config
+
+
+@dataclasses.dataclass(frozen=True)
+class Text:
+    """What the host knows of one side.
+
+    Attributes:
+        corpus: From `io.corpus.read_corpus`.
+        config: The trainer's settings.
+        epochs: Passes over the corpus; by default, more for a shorter one.
+        subsampling: word2vec's threshold for frequent words, or 0.
+        spelling: The weight of character n-grams in the result, or 0.
+        seed: It decides the first means and every batch.
+    """
+
+    corpus: Corpus
+    config: Config = dataclasses.field(default_factory=Config)
+    epochs: int | None = None
+    subsampling: float = schedule.SUBSAMPLING
+    spelling: float = 1.0
+    seed: int = 0
+
+    @property
+    def passes(self) -> int:
+        """`epochs`, or their default."""
+        return self.epochs or schedule.default_epochs(int(self.corpus.counts.sum()))
+
+    @property
+    def chunks(self) -> int:
+        """How many chunks the epochs take."""
+        return self.passes * batches.chunks_an_epoch(self.corpus.length)
+
+    def init(self, means: np.ndarray | None = None, variance: float = trainer.INITIAL_VARIANCE) -> trainer.State:
+        """`trainer.init` for this vocabulary."""
+        counts = self.corpus.counts.astype(np.float32)
+        state: trainer.State = jax.jit(trainer.init)(jax.random.key(self.seed), counts, self.config, means, variance)
+        return state
+
+    def run(self, state: trainer.State, chunks: range, anchored: bool = False) -> Iterator[trainer.State]:
+        """The state after each of `chunks`. Each state is used up by the next."""
+        corpus, chances = self.corpus, batches.keep_chances(self.corpus.counts, self.subsampling)
+        states = schedule.run(state, corpus.read, corpus.length, chances, self.config, self.seed, chunks, anchored)
+        return (state for state, _ in states)
+
+    def embedding(self, state: trainer.State) -> Embedding:
+        """`trainer.embedding`, with the n-grams heard."""
+        plain = trainer.embedding(state, self.config)
+        return plain._replace(mean=self._smoothed(plain.mean))
+
+    def centres(self, state: trainer.State) -> Embedding:
+        """The same from the words as centres alone."""
+        means = state.words.parameters[:, : self.config.dimension]
+        return trainer.embedding(state, self.config)._replace(mean=self._smoothed(means))
+
+    def _smoothed(self, means: Float[Array, "v d"]) -> Float[Array, "v d"]:
+        if not self.spelling:
+            return means
+        return ngrams.smooth(means, self.corpus.counts.astype(np.float32), self._ngrams, self.spelling)
+
+    @functools.cached_property
+    def _ngrams(self) -> ngrams.Ngrams:
+        return ngrams.ngrams(self.corpus.words)

@@ -1,0 +1,62 @@
+"""Rounds of translating, training with anchored contexts, and aligning again. This is a host loop over `anchors`."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from jgalign.embedding import Embedding
+from jgalign.retrieval.ranking import rank_translations
+from jgalign.retrieval.spelling import letters
+from jgalign.settings import Progress, silent
+from jgalign.training import anchors, trainer
+from jgalign.training.schedule import side_by_side
+from jgalign.training.text import Text
+
+# A context is anchored to so many translations.
+PARTNERS = 3
+# So many rounds see as much text as training apart did.
+ROUNDS_A_TRAINING = 8
+
+
+class State(NamedTuple):
+    """What one round leaves to the next.
+
+    Attributes:
+        anchored: Each side's copy in the other's space. Before the first round, the states from training apart.
+        aligned: Both sides in one space.
+    """
+
+    anchored: tuple[trainer.State, trainer.State]
+    aligned: tuple[Embedding, Embedding]
+
+
+def run(
+    state: State,
+    apart: tuple[trainer.State, trainer.State],
+    texts: tuple[Text, Text],
+    rounds: range,
+    progress: Progress = silent,
+) -> Iterator[State]:
+    """The state after each of `rounds`, which count from 0. Each is used up by the next, but `apart` is kept.
+
+    Start only from an alignment whose verdict is `aligned`: the rounds make any two spaces look alike.
+    """
+    config, words = texts[0].config, (letters(texts[0].corpus.words), letters(texts[1].corpus.words))
+    own = texts[0].centres(apart[0]), texts[1].centres(apart[1])
+    sizes = [-(-text.chunks // ROUNDS_A_TRAINING) for text in texts]
+    for number in rounds:
+        stage = f"round {number + 1} of {rounds.stop}"
+        progress(stage, 0, sum(sizes))
+        found = [
+            rank_translations(state.aligned[a], state.aligned[b], k=PARTNERS, words=(words[a], words[b]))
+            for a, b in ((0, 1), (1, 0))
+        ]
+        runs, copies = [], list(state.anchored)
+        for text, size, copy, other, translations in zip(texts, sizes, copies, apart[::-1], found, strict=True):
+            turned = copy if number else anchors.init(copy, other, translations, config)
+            first = text.chunks + number * size
+            runs.append(text.run(anchors.anchor(turned, other, translations, config), range(first, first + size), True))
+        for done, (side, copy) in enumerate(side_by_side(runs), 1):
+            copies[side] = copy
+            progress(stage, done, sum(sizes))
+        means = texts[0].centres(copies[0]).mean, texts[1].centres(copies[1]).mean
+        yield (state := State((copies[0], copies[1]), anchors.realign(own, means, found[0])))
