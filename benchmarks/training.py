@@ -8,14 +8,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-import jax
 import numpy as np
 
-import jgalign
-from benchmarks.data import accuracy, add_data_argument, load_pair, with_lexicons
+from benchmarks.data import accuracy, add_data_argument, load_pair
 from benchmarks.process import JGALIGN, measure
 from jgalign.io.vectors import Table, read_table, write_table
-from jgalign.mapping import SpaceMap
 
 # The settings that the benchmark's novels vectors were trained with, by gensim's fastest input path.
 SKIP_GRAM = """
@@ -93,41 +90,8 @@ def alignment(data, folder):
             print(f"CSLS P@1 {accuracy(source.vectors, target.vectors, test):.1f}", flush=True)
 
 
-def translation(data, folder):
-    """CSLS P@1 on the novels beside skip-gram's, and what the variances add beside two controls."""
-
-    def trained(language):
-        out, options = folder / f"novels.{language}.npz", ["--min-count", 15, "--max-words", 20_000, "--quiet"]
-        measure([*JGALIGN, "train", data / f"corpora/novels.{language}.txt.xz", "--out", out, *options])
-        return read_table(out)
-
-    english = trained("en")
-    for language in ("fr", "de", "es", "ru"):
-        print(language, scores(data, english, trained(language), language), flush=True)
-
-
-def scores(data, source, target, language):
-    pair, random = with_lexicons(data, source, target, f"en-{language}"), np.random.default_rng(0)
-    sides = [jgalign.Embedding(table.vectors, table.variances) for table in (source, target)]
-    mapping, status, *_ = jgalign.align_words(jax.random.key(0), *sides, (source.words, target.words))
-    ranks = [np.arange(len(side.mean)) for side in sides]
-    variances = {
-        "variances": [side.variance for side in sides],
-        "shuffled among 100 of like frequency": [
-            side.variance[np.lexsort((random.random(len(rank)), rank // 100))]
-            for side, rank in zip(sides, ranks, strict=True)
-        ],
-        "a power of rank in their place": [(rank[:, None] + 20.0) ** -0.1 for rank in ranks],
-    }
-    found = {"verdict": status.verdict, "csls": accuracy(*map(SpaceMap.apply, mapping, sides), pair.test)}
-    for name, each in variances.items():
-        mapped = (space.apply(side._replace(variance=v)) for space, side, v in zip(mapping, sides, each, strict=True))
-        found[name] = accuracy(*mapped, pair.test, "dispersion")
-    return found
-
-
 def main():
-    parts = {part.__name__: part for part in (quality, memory, alignment, translation)}
+    parts = {part.__name__: part for part in (quality, memory, alignment)}
     parser = argparse.ArgumentParser(description=__doc__)
     add_data_argument(parser)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))

@@ -21,7 +21,8 @@ from jgalign.bitext.text import Bitext
 from jgalign.evaluation import lexical, retrieval, translation
 from jgalign.mapping import sphere_map
 from jgalign.ops import gaussian, log_transport, loss, neighbours, normalise, orthogonal, spectral, transport
-from jgalign.training import trainer
+from jgalign.retrieval.ranking import Translations
+from jgalign.training import anchors, ngrams, trainer
 from jgalign.training.config import Config
 from tests.planted import clustered, gaussians_of, normal, rotation, unit
 
@@ -94,6 +95,17 @@ def training_step(seed, means):
     config, tokens = Config(dimension=5, negatives=3), jnp.arange(12).reshape(2, 6) % 7
     state = trainer.init(jax.random.key(seed), jnp.arange(1, 8), config, means)
     return trainer.step(jax.random.key(seed), state, trainer.Batch(tokens, 0 * tokens), config)
+
+
+def anchored_round(means):
+    config, rows = Config(dimension=5), jnp.arange(30)[:, None]
+    own, other = (trainer.init(jax.random.key(0), jnp.ones(30), config, each) for each in (means, jnp.tanh(means)))
+    found = Translations(rows, jnp.ones((30, 1), means.dtype), rows >= 0)
+    copy = anchors.anchor(anchors.init(own, other, found, config), other, found, config)
+    apart = trainer.embedding(own, config), trainer.embedding(other, config)
+    x, y = anchors.realign(apart, (jnp.sin(means), jnp.cos(means)), found)
+    # The shared axes have no fixed signs.
+    return copy, jnp.sum(x.mean * y.mean, axis=1), x.variance.sum(axis=1)
 
 
 def judged(seed):
@@ -190,6 +202,11 @@ KERNELS = {
         )
         for kind in ("diagonal", "full")
     },
+    "anchored_round": Kernel(anchored_round, lambda seed: (normal(seed, 30, 5),)),
+    "smooth": Kernel(
+        lambda means: ngrams.smooth(means, jnp.arange(4), ngrams.ngrams(["cat", "cats", "dog", "dogs"])),
+        lambda seed: (normal(seed, 4, 3) + np.repeat(3 * normal(seed + 1, 2, 3), 2, axis=0),),
+    ),
     "training_step": Kernel(training_step, lambda seed: (np.uint32(seed), normal(seed, 7, 5))),
     "spearman": Kernel(lexical.spearman, judged),
     "average_precision": Kernel(lambda scores, truth: lexical.average_precision(scores, truth > 0), judged),

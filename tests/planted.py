@@ -75,3 +75,12 @@ def topics(seed, count=600, dimension=24):
     random = np.random.default_rng(seed)
     amounts = random.gamma(np.geomspace(0.05, 0.5, dimension), size=(count, dimension))
     return (amounts @ (np.eye(dimension) + 0.15 * random.normal(size=(dimension, dimension)))).astype("f4")
+
+
+def language(seed, meanings=0, lines=3000, words=400):
+    """Lines whose words share a topic, and each meaning's word. Texts of the same `meanings` translate word by word."""
+    random, points = np.random.default_rng(seed), unit(clustered(meanings, words, 12, 40))
+    names = ["".join(chr(97 + letter) for letter in random.integers(26, size=6)) for _ in range(words)]
+    logits = 6 * points[random.integers(words, size=lines)] @ points.T - np.log(np.arange(words) + 10)
+    tokens = (logits[:, None] + random.gumbel(size=(lines, 12, words))).argmax(axis=2)
+    return "".join(" ".join(names[token] for token in line) + "\n" for line in tokens), names

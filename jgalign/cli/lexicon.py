@@ -18,6 +18,7 @@ from jgalign.cli import results, training
 from jgalign.cli.console import ProgressLine
 from jgalign.embedding import Embedding
 from jgalign.io.checkpoint import read_checkpoint, write_checkpoint
+from jgalign.io.errors import InputError
 from jgalign.io.lexicon import read_lexicon, write_lexicon
 from jgalign.io.vectors import Table, write_table
 from jgalign.training import together
@@ -26,28 +27,35 @@ from jgalign.training.text import Text
 
 LEXICON = "lexicon.tsv"
 ALIGNED, APART = ("src.npz", "tgt.npz"), ("apart-src.npz", "apart-tgt.npz")
+# What a refused run has trained. Unlike an interrupted run's checkpoints, these give way to other settings.
+KEPT = "apart-src.checkpoint", "apart-tgt.checkpoint"
 CHECKPOINTS = "src.checkpoint", "tgt.checkpoint", "rounds.checkpoint"
 
 
 def run(options: argparse.Namespace) -> int:
-    """Train apart, align, and train together if the verdict is `aligned`. The checkpoints stay until that is done."""
+    """Train apart, align, and train together if the verdict is `aligned`."""
     training.check_case(options)
     *checkpoints, last_round = (options.out / name for name in CHECKPOINTS)
-    own = [options.out / name for name in (*results.ALL_NAMES, LEXICON, *APART, *CHECKPOINTS)]
+    own = [options.out / name for name in (*results.ALL_NAMES, LEXICON, *APART, *KEPT, *CHECKPOINTS)]
     files = [training.corpus_files([path], own) for path in (options.source, options.target)]
     with contextlib.ExitStack() as stack:
         folder, names = stack.enter_context(
-            results.new_folder(options, options.dictionary, *files[0], *files[1], more=(LEXICON,), leftovers=APART)
+            results.new_folder(
+                options, options.dictionary, *files[0], *files[1], more=(LEXICON,), leftovers=APART + KEPT
+            )
         )
         progress, times = stack.enter_context(ProgressLine(quiet=options.quiet)), [time.monotonic()]
         lexicon = read_lexicon(options.dictionary, options.encoding) if options.dictionary else None
         config, runs = Config(dimension=options.dimension), []
-        for side, checkpoint in zip(files, checkpoints, strict=True):
+        for side, checkpoint, kept in zip(files, checkpoints, KEPT, strict=True):
             corpus = training.read_text(
                 side, stack.enter_context(tempfile.TemporaryFile(dir=folder)), options, progress
             )
             text = Text(corpus, config, options.epochs, seed=options.seed)
             runs.append(training.Run(text, text.init(), checkpoint))
+            if not runs[-1].done and (options.out / kept).exists():
+                with contextlib.suppress(InputError):
+                    runs[-1].resume(options.out / kept)
         texts = runs[0].text, runs[1].text
         words = texts[0].corpus.words, texts[1].corpus.words
         dictionary, counts = results.known_rows(options, lexicon, *words, identical=options.identical)
@@ -75,7 +83,10 @@ def run(options: argparse.Namespace) -> int:
             write_table(folder / name, table)
         if good:
             write_lexicon(folder / LEXICON, _entries(sides, words))
-        prefix = "" if good else results.write_refused(options, folder, names, mapping, APART)
+        else:
+            for each, name in zip(runs, KEPT, strict=True):
+                each.save(folder / name)
+        prefix = "" if good else results.write_refused(options, folder, names, mapping, APART + KEPT)
         phases = "read", "train", "align", "together", "write"
         report = {
             **results.judged(status),
@@ -88,10 +99,10 @@ def run(options: argparse.Namespace) -> int:
             report[name] |= training.coverage(text)
         report["message"] += f" {training.left_out_note(texts, options)}"
         (folder / (prefix + results.REPORT)).write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
-    for checkpoint in (last_round, *checkpoints) * good:
+    for checkpoint in (last_round, *checkpoints):
         checkpoint.unlink(missing_ok=True)
-    kept = f"No lexicon was written. {options.out} keeps the training, so a run with --dictionary goes on from there."
-    return results.close(options, report, tables, good, kept)
+    note = f"No lexicon was written. {options.out} keeps the training, so a run with --dictionary goes on from there."
+    return results.close(options, report, tables, good, note)
 
 
 class Rounds:

@@ -81,11 +81,15 @@ class Run:
         self.name = repr((text.corpus.digest, start, *settings, *filter(None, [text.spelling])))
         self.text, self.checkpoint, self.done, self.state = text, checkpoint, 0, state
         if checkpoint.exists():
-            self.done, self.state = read_checkpoint(checkpoint, self.name, state, self._differences)
+            self.resume(checkpoint)
 
-    def save(self) -> None:
-        """Write the checkpoint."""
-        write_checkpoint(self.checkpoint, self.name, self.done, self.state)
+    def resume(self, path: Path) -> None:
+        """Take the state in a checkpoint, or refuse it if it is of another run."""
+        self.done, self.state = read_checkpoint(path, self.name, self.state, self._differences)
+
+    def save(self, path: Path | None = None) -> None:
+        """Write a checkpoint."""
+        write_checkpoint(path or self.checkpoint, self.name, self.done, self.state)
 
     def _differences(self, stored: str) -> str:
         """The options that the `stored` run had and this one has not."""
@@ -114,7 +118,7 @@ def finish(runs: Sequence[Run], options: argparse.Namespace, progress: ProgressL
     """Train to the end, side by side, with a checkpoint of each run every --checkpoint-seconds."""
     for run in runs:
         if run.done:
-            progress(f"resuming from {run.checkpoint}")
+            progress(f"resuming {run.checkpoint.stem} after {run.done / run.text.chunks:.0%} of its training")
     total, epochs = sum(run.text.chunks for run in runs), max(run.text.passes for run in runs)
     tokens_a_chunk = sum(run.text.corpus.length * run.text.passes for run in runs) / total
     began, saved = 0.0, [time.monotonic()] * len(runs)

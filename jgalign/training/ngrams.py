@@ -50,7 +50,7 @@ def ngrams(words: Sequence[str]) -> Ngrams:
     6
     """
     text = "".join(f"\n{word}\r" for word in words).encode("utf-32-le", "surrogatepass")
-    letters = np.frombuffer(text, "<u4").astype(np.uint64)
+    letters = np.frombuffer(text, "<u4").astype(np.uint64) + 1
     owners = np.repeat(np.arange(len(words), dtype=np.int32), [len(word) + 2 for word in words])
     hashes, found = np.zeros(len(letters) + 1, np.uint64), []
     for size in range(1, LONGEST + 1):

@@ -29,6 +29,11 @@ class State(NamedTuple):
     aligned: tuple[Embedding, Embedding]
 
 
+def round_chunks(text: Text) -> int:
+    """How many chunks of `text` one round sees."""
+    return -(-text.chunks // ROUNDS_A_TRAINING)
+
+
 def run(
     state: State,
     apart: tuple[trainer.State, trainer.State],
@@ -42,7 +47,7 @@ def run(
     """
     config, words = texts[0].config, (letters(texts[0].corpus.words), letters(texts[1].corpus.words))
     own = texts[0].centres(apart[0]), texts[1].centres(apart[1])
-    sizes = [-(-text.chunks // ROUNDS_A_TRAINING) for text in texts]
+    sizes = list(map(round_chunks, texts))
     for number in rounds:
         stage = f"round {number + 1} of {rounds.stop}"
         progress(stage, 0, sum(sizes))

@@ -36,6 +36,7 @@ def test_an_interrupted_run_resumes_to_the_same_result(run, tmp_path, monkeypatc
     assert run(*TRAIN, "--out", "cut.npz", "--checkpoint-seconds", 0)[0] == 130
     assert not (tmp_path / "cut.npz").exists()
     assert "with no --margin --seed 0;" in run(*TRAIN, "--out", "cut.npz", "--seed", 1, "--margin", 2)[2]
+    assert "with --spelling 1.0;" in run(*TRAIN, "--out", "cut.npz", "--spelling", 0)[2]
     assert "with other text" in run(*TRAIN, "--out", "cut.npz", "--max-words", 9)[2]
     assert "resuming" in run(*TRAIN, "--out", "cut.npz")[2]
     whole, cut = read_table("whole.npz"), read_table("cut.npz")
