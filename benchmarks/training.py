@@ -1,4 +1,4 @@
-"""`jgalign train` beside gensim's skip-gram as whole processes, its memory on a longer text, and its alignment."""
+"""`jgalign train` beside gensim's skip-gram as whole processes, its memory, its alignment, and `lexicon`."""
 
 import argparse
 import json
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.data import accuracy, add_data_argument, load_pair
+from benchmarks.data import accuracy, add_data_argument, load_pair, with_lexicons
 from benchmarks.process import JGALIGN, measure
 from jgalign.io.vectors import Table, read_table, write_table
 
@@ -18,8 +18,10 @@ from jgalign.io.vectors import Table, read_table, write_table
 SKIP_GRAM = """
 import os, sys
 from gensim.models import Word2Vec
+count, words = map(int, sys.argv[3:] or (15, 500_000))
 model = Word2Vec(
-    corpus_file=sys.argv[1], sg=1, vector_size=100, window=5, negative=5, epochs=5, min_count=15, workers=os.cpu_count()
+    corpus_file=sys.argv[1], sg=1, vector_size=100, window=5, negative=5, epochs=5, workers=os.cpu_count(),
+    min_count=count, max_final_vocab=words,
 )
 model.wv.save_word2vec_format(sys.argv[2])
 """
@@ -90,15 +92,37 @@ def alignment(data, folder):
             print(f"CSLS P@1 {accuracy(source.vectors, target.vectors, test):.1f}", flush=True)
 
 
+def lexicon(data, folder, vecmap):
+    """`jgalign lexicon` beside gensim on each text and then VecMap, with no dictionary."""
+    for corpus, count in (("help", 5), ("novels", 15)):
+        texts = [folder / f"{corpus}.{side}.txt" for side in ("en", "fr")]
+        raw, mapped = ([folder / f"{stem}{side}.vec" for side in (0, 1)] for stem in ("raw", "mapped"))
+        for path in texts:
+            path.write_bytes(text(data, path.stem))
+        peer = [
+            measure([sys.executable, "-c", SKIP_GRAM, *paths, count, 20_000]) for paths in zip(texts, raw, strict=True)
+        ]
+        options = ["--unsupervised", "--vocabulary_cutoff", 4000]
+        peer.append(measure([sys.executable, vecmap / "map_embeddings.py", *options, *raw, *mapped]))
+        ours = measure([*JGALIGN, "lexicon", *texts, "--min-count", count, "--out", folder / corpus, "--quiet"])
+        for costs, paths in ((peer, mapped), ([ours], [folder / corpus / name for name in ("src.npz", "tgt.npz")])):
+            pair = with_lexicons(data, *map(read_table, paths), "en-fr")
+            score = accuracy(pair.source.vectors, pair.target.vectors, pair.test)
+            print(f"{corpus}: CSLS P@1 {score:.1f} after", *costs, flush=True)
+
+
 def main():
     parts = {part.__name__: part for part in (quality, memory, alignment)}
     parser = argparse.ArgumentParser(description=__doc__)
     add_data_argument(parser)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--parts", nargs="*", choices=parts, default=list(parts))
+    parser.add_argument("--vecmap", type=Path, help="its folder; with this, `lexicon` is timed too")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         for name in options.parts:
             parts[name](options.data, Path(folder))
+        if options.vecmap:
+            lexicon(options.data, Path(folder), options.vecmap)
 
 
 if __name__ == "__main__":

@@ -96,7 +96,7 @@ class Uses:
         """Average precision with the second word translated. Each half of those is scored by the other's weights."""
         rows, columns, truth = np.array(self.judged).T
         features = with_widths(10 * np.sum(self.x[rows] * self.y[columns], axis=1), left[rows], right[columns])
-        scores, truth = np.zeros(len(rows)), truth.astype(bool)
+        scores, truth = np.zeros(len(rows), np.float32), truth.astype(bool)
         for half in (columns % 2 == 0, columns % 2 == 1):
             scores[half] = features[half] @ logistic_weights(features[~half], truth[~half])
         return 100 * float(average_precision(scores, truth))

@@ -43,7 +43,7 @@ def run(
 ) -> Iterator[State]:
     """The state after each of `rounds`, which count from 0. Each is used up by the next, but `apart` is kept.
 
-    Start only from an alignment whose verdict is `aligned`: the rounds make any two spaces look alike.
+    Start only from an alignment whose verdict is `aligned`: the rounds make a wrong map look better too.
     """
     config, words = texts[0].config, (letters(texts[0].corpus.words), letters(texts[1].corpus.words))
     own = texts[0].centres(apart[0]), texts[1].centres(apart[1])
