@@ -1,5 +1,7 @@
 """Clouds with a known answer."""
 
+import functools
+
 import numpy as np
 from scipy.stats import ortho_group
 
@@ -77,6 +79,7 @@ def topics(seed, count=600, dimension=24):
     return (amounts @ (np.eye(dimension) + 0.15 * random.normal(size=(dimension, dimension)))).astype("f4")
 
 
+@functools.cache
 def language(seed, meanings=0, lines=3000, words=400):
     """Lines whose words share a topic, and each meaning's word. Texts of the same `meanings` translate word by word."""
     random, points = np.random.default_rng(seed), unit(clustered(meanings, words, 12, 40))

@@ -1,5 +1,6 @@
 """The manual's commands and Python, and the shell examples, run on small planted files."""
 
+import codecs
 import re
 import runpy
 import shlex
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 from jgalign.io.vectors import Table, write_table
-from tests.planted import clustered, copy_of, parallel
+from tests.planted import clustered, copy_of, language, parallel
 
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parent.parent
@@ -17,6 +18,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"```(sh|python)\n(.*?)```", re.DOTALL)
 SOURCE = clustered(1, 300, 16)
 TARGET, TRUTH = copy_of(SOURCE)
+TEXT = language(1, lines=1000, words=200)[0]
 
 
 @pytest.fixture(autouse=True)
@@ -42,6 +44,8 @@ def files(tmp_path, monkeypatch):
         "corpus.en": [left for left, _ in pairs],
         "corpus.fr": [right for _, right in pairs],
         "english.txt": [left for left, _ in pairs] * 6,
+        "en.txt": TEXT.splitlines(),
+        "fr.txt": codecs.encode(TEXT, "rot13").splitlines(),
         "gold.txt": ["0-0"],
         "list.txt": english[:3],
         "test.txt": [f"{left} {right}" for left, right in zip(english, french, strict=True)],
@@ -66,8 +70,8 @@ def run_commands(run, script):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_examples_run_and_its_links_lead_somewhere(run, page):
     text, names = page.read_text("utf-8"), {"source": SOURCE, "target": TARGET}
-    for language, code in BLOCK.findall(text):
-        if language == "python":
+    for kind, code in BLOCK.findall(text):
+        if kind == "python":
             exec(code, names)
         else:
             run_commands(run, code)
@@ -80,10 +84,18 @@ def test_the_reference_is_that_of_the_present_docstrings():
     assert built == (ROOT / "docs/reference.md").read_text("utf-8"), "run make reference"
 
 
+def run_example(run, name, *arguments):
+    script = (ROOT / "examples" / name).read_text()
+    run_commands(run, re.sub(r"\$(\d)", lambda found: arguments[int(found[1]) - 1], script))
+
+
+def test_text_to_translations_runs(run):
+    run_example(run, "text_to_translations.sh", "en.txt", "fr.txt", "out")
+    pairs = [line.split()[:2] for line in Path("out/sure.tsv").read_text().splitlines()]
+    assert sum(codecs.encode(left, "rot13") == right for left, right in pairs) == len(pairs) > 150
+
+
 @pytest.mark.parametrize("name", ["lexicon_seeds_alignment.sh", "vectors_guide_links.sh"])
 def test_the_bridges_run(run, name):
-    arguments = ["corpus.txt", "en.vec", "fr.vec", "out"]
-    run_commands(
-        run, re.sub(r"\$(\d)", lambda found: arguments[int(found[1]) - 1], (ROOT / "examples" / name).read_text())
-    )
+    run_example(run, name, "corpus.txt", "en.vec", "fr.vec", "out")
     assert Path("out/links.txt").read_text().count("\n") == 150

@@ -123,10 +123,11 @@ def finish(runs: Sequence[Run], options: argparse.Namespace, progress: ProgressL
     tokens_a_chunk = sum(run.text.corpus.length * run.text.passes for run in runs) / total
     began, saved = 0.0, [time.monotonic()] * len(runs)
     states = side_by_side([run.text.run(run.state, range(run.done, run.text.chunks)) for run in runs])
-    for count, (number, state) in enumerate(states):
+    # The pace leaves out each run's first chunk, which is compiled.
+    for count, (number, state) in enumerate(states, 1 - len(runs)):
         run, now = runs[number], time.monotonic()
         run.state, run.done = state, run.done + 1
-        if count:
+        if count > 0:
             done, pace = sum(each.done for each in runs), count / (now - began)
             detail = f", {pace * tokens_a_chunk:,.0f} words a second, {(total - done) / pace:,.0f} s left"
             progress("epoch", (done - 1) * epochs // total + 1, epochs, detail)

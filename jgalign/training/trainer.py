@@ -147,9 +147,11 @@ def _bounded(parameters: Array, config: Config) -> Array:
 
 def _update(table: Rows, rows: Array, gradients: Array, config: Config) -> Rows:
     """Apply `gradients`, one for each of `rows`; those of a repeated row add up first."""
-    words = len(table.parameters)
-    distinct, places = jnp.unique(rows, return_inverse=True, size=min(len(rows), words), fill_value=words)
-    summed = jax.ops.segment_sum(gradients.reshape(len(rows), -1), places, len(distinct))
+    # `jnp.unique` sorts pairs, which a CPU does several times as slowly as plain numbers.
+    ordered = jnp.sort(rows.astype(jnp.int32), stable=False)
+    places = jnp.searchsorted(ordered, rows, method="scan_unrolled")
+    distinct = jnp.where(jnp.diff(ordered, prepend=-1) > 0, ordered, len(table.parameters))
+    summed = jax.ops.segment_sum(gradients.reshape(len(rows), -1), places, len(rows))
     parameters, optimiser_state = jax.tree.map(lambda leaf: leaf.at[distinct].get(mode="clip"), table)
     changes, optimiser_state = _optimiser().update(summed, optimiser_state)
     rates = jnp.where(jnp.arange(parameters.shape[1]) < config.dimension, config.rate, config.variance_rate)
