@@ -79,8 +79,9 @@ def _config(options: argparse.Namespace) -> jgalign.Config | jgalign.PaperConfig
         require_plots("--html")
     elif options.test:
         raise InputError("--test", "is scored in the HTML report; add --html, or use jgalign evaluate")
-    budget = {name: getattr(options, name) for name in ("max_starts", "costly_starts")}
-    config = jgalign.Config(orthogonal=options.orthogonal, **{name: n for name, n in budget.items() if n is not None})
+    config = jgalign.Config(
+        orthogonal=options.orthogonal, max_starts=options.max_starts, costly_starts=options.costly_starts
+    )
     if options.preset == "default":
         return config
     for name in ("dictionary", "identical", "initial", "orthogonal"):

@@ -18,21 +18,9 @@ def align(parser: ArgumentParser) -> None:
     add("target", type=Path, metavar="TGT", help="the same for the other side")
     add("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
     add("--preset", choices=("default", "paper"), default="default", help="the method")
-    _known_pairs(parser)
+    _search(parser)
     add("--initial", type=Path, metavar="MAPPING", help="a mapping.npz to try before any start")
     add("--orthogonal", action="store_true", help="only rotate, so that distances are kept")
-    add(
-        "--max-starts",
-        type=integer(1, 1000),
-        metavar="N",
-        help=f"the most transport starts (default: {options.MAX_STARTS})",
-    )
-    add(
-        "--costly-starts",
-        type=integer(0, 1000),
-        metavar="N",
-        help=f"the most component starts after those (default: {options.COSTLY_STARTS})",
-    )
     add("--html", action="store_true", help="also write DIR/report.html; needs matplotlib")
     add("--test", type=Path, metavar="FILE", help="a lexicon to score in report.html; it does not change the result")
 
@@ -169,7 +157,7 @@ def lexicon(parser: ArgumentParser) -> None:
     add("target", type=Path, metavar="TGT", help="the same in the other language")
     add("--out", type=Path, required=True, metavar="DIR", help="the folder for lexicon.tsv and the aligned vectors")
     _text(parser, min_count=options.MIN_COUNT, max_words=20_000)
-    _known_pairs(parser)
+    _search(parser)
     add("--dimension", type=integer(16, 4096), default=options.DIMENSION, metavar="N", help="(default: %(default)s)")
     add(
         "--rounds",
@@ -276,9 +264,24 @@ def add_shared(parser: ArgumentParser, command: str) -> None:
         add("--overwrite", action="store_true", help="replace earlier results")
 
 
-def _known_pairs(parser: ArgumentParser) -> None:
-    parser.add_argument("--dictionary", type=Path, metavar="FILE", help="known pairs of words, one a line")
-    parser.add_argument("--identical", action="store_true", help="take words spelled alike as known pairs")
+def _search(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--dictionary", type=Path, metavar="FILE", help="known pairs of words, one a line")
+    add("--identical", action="store_true", help="take words spelled alike as known pairs")
+    add(
+        "--max-starts",
+        type=integer(1, 1000),
+        default=options.MAX_STARTS,
+        metavar="N",
+        help="the most transport starts (default: %(default)s)",
+    )
+    add(
+        "--costly-starts",
+        type=integer(0, 1000),
+        default=options.COSTLY_STARTS,
+        metavar="N",
+        help="the most component starts after those (default: %(default)s)",
+    )
 
 
 def _text(parser: ArgumentParser, min_count: int | None, max_words: int) -> None:

@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import jax
 import numpy as np
@@ -30,36 +31,30 @@ ALIGNED, APART = ("src.npz", "tgt.npz"), ("apart-src.npz", "apart-tgt.npz")
 # What a refused run has trained. Unlike an interrupted run's checkpoints, these give way to other settings.
 KEPT = "apart-src.checkpoint", "apart-tgt.checkpoint"
 CHECKPOINTS = "src.checkpoint", "tgt.checkpoint", "rounds.checkpoint"
+# The options that the rounds depend on, and training apart does not.
+OF_ROUNDS = "rounds", "max_starts", "costly_starts"
 
 
 def run(options: argparse.Namespace) -> int:
     """Train apart, align, and train together if the verdict is `aligned`."""
     training.check_case(options)
-    *checkpoints, last_round = (options.out / name for name in CHECKPOINTS)
     own = [options.out / name for name in (*results.ALL_NAMES, LEXICON, *APART, *KEPT, *CHECKPOINTS)]
     files = [training.corpus_files([path], own) for path in (options.source, options.target)]
     with contextlib.ExitStack() as stack:
+        inputs = options.dictionary, *files[0], *files[1]
         folder, names = stack.enter_context(
-            results.new_folder(
-                options, options.dictionary, *files[0], *files[1], more=(LEXICON,), leftovers=APART + KEPT
-            )
+            results.new_folder(options, *inputs, more=[LEXICON], leftovers=APART + KEPT)
         )
         progress, times = stack.enter_context(ProgressLine(quiet=options.quiet)), [time.monotonic()]
         lexicon = read_lexicon(options.dictionary, options.encoding) if options.dictionary else None
-        config, runs = Config(dimension=options.dimension), []
-        for side, checkpoint, kept in zip(files, checkpoints, KEPT, strict=True):
-            corpus = training.read_text(
-                side, stack.enter_context(tempfile.TemporaryFile(dir=folder)), options, progress
-            )
-            text = Text(corpus, config, options.epochs, seed=options.seed)
-            runs.append(training.Run(text, text.init(), checkpoint))
-            if not runs[-1].done and (options.out / kept).exists():
-                with contextlib.suppress(InputError):
-                    runs[-1].resume(options.out / kept)
+        runs = [
+            _run(side, files[side], stack.enter_context(tempfile.TemporaryFile(dir=folder)), options, progress)
+            for side in (0, 1)
+        ]
         texts = runs[0].text, runs[1].text
         words = texts[0].corpus.words, texts[1].corpus.words
         dictionary, counts = results.known_rows(options, lexicon, *words, identical=options.identical)
-        rounds = Rounds(runs, dictionary, options.rounds, last_round)
+        rounds = Rounds(runs, dictionary, options)
         times.append(time.monotonic())
 
         training.finish(runs, options, progress)
@@ -68,8 +63,11 @@ def run(options: argparse.Namespace) -> int:
         sides = texts[0].embedding(runs[0].state), texts[1].embedding(runs[1].state)
         times.append(time.monotonic())
 
+        config = jgalign.Config(max_starts=options.max_starts, costly_starts=options.costly_starts)
         mapping, status, *masks = jax.device_get(
-            jgalign.align_words(jax.random.key(options.seed), *sides, words, dictionary=dictionary, progress=progress)
+            jgalign.align_words(
+                jax.random.key(options.seed), *sides, words, config, dictionary=dictionary, progress=progress
+            )
         )
         times.append(time.monotonic())
 
@@ -91,7 +89,9 @@ def run(options: argparse.Namespace) -> int:
         report = {
             **results.judged(status),
             "dictionary": counts,
-            "settings": {name: getattr(options, name) for name in ("seed", "rounds", "min_count", "max_words", "raw")},
+            "settings": {
+                name: getattr(options, name) for name in (*OF_ROUNDS, "seed", "min_count", "max_words", "raw")
+            },
             **results.circumstances(options, tables, [*times, time.monotonic()], phases),
         }
         results.note_copies(report, words, masks)
@@ -99,24 +99,38 @@ def run(options: argparse.Namespace) -> int:
             report[name] |= training.coverage(text)
         report["message"] += f" {training.left_out_note(texts, options)}"
         (folder / (prefix + results.REPORT)).write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
-    for checkpoint in (last_round, *checkpoints):
-        checkpoint.unlink(missing_ok=True)
+    for name in reversed(CHECKPOINTS):
+        (options.out / name).unlink(missing_ok=True)
     note = f"No lexicon was written. {options.out} keeps the training, so a run with --dictionary goes on from there."
     return results.close(options, report, tables, good, note)
 
 
-class Rounds:
-    """Training together, from the last round in `checkpoint` if that exists."""
+def _run(
+    side: int, files: list[Path], scratch: BinaryIO, options: argparse.Namespace, progress: ProgressLine
+) -> training.Run:
+    """One side's training, from where an interrupted or a refused run has left it."""
+    corpus = training.read_text(files, scratch, options, progress)
+    text = Text(corpus, Config(dimension=options.dimension), options.epochs, seed=options.seed)
+    work, kept = training.Run(text, text.init(), options.out / CHECKPOINTS[side]), options.out / KEPT[side]
+    if not work.done and kept.exists():
+        with contextlib.suppress(InputError):
+            work.resume(kept)
+    return work
 
-    def __init__(self, runs: list[training.Run], dictionary: np.ndarray | None, count: int, checkpoint: Path) -> None:
+
+class Rounds:
+    """Training together, from the last round that has a checkpoint."""
+
+    def __init__(self, runs: list[training.Run], dictionary: np.ndarray | None, options: argparse.Namespace) -> None:
         known = None if dictionary is None else hashlib.sha256(dictionary.tobytes()).hexdigest()
-        self.name = json.dumps([runs[0].name, runs[1].name, known, count])
-        self.runs, self.count, self.checkpoint, self.done, self.state = runs, count, checkpoint, 0, None
-        if checkpoint.exists():
+        self.name = json.dumps([runs[0].name, runs[1].name, known, [getattr(options, name) for name in OF_ROUNDS]])
+        self.runs, self.count, self.done, self.state = runs, options.rounds, 0, None
+        self.checkpoint = options.out / CHECKPOINTS[2]
+        if self.checkpoint.exists():
             means = [run.state.words.parameters[:, : run.text.config.dimension] for run in runs]
             like = together.State._make([tuple(run.state for run in runs), tuple(map(Embedding, means, means))])
             differences = functools.partial(_differences, self.name)
-            self.done, self.state = read_checkpoint(checkpoint, self.name, like, differences)
+            self.done, self.state = read_checkpoint(self.checkpoint, self.name, like, differences)
 
     def finish(self, aligned: tuple[Embedding, Embedding], progress: ProgressLine) -> tuple[Embedding, Embedding]:
         """Both sides after the last round. The runs must have ended, and `aligned` is their first alignment."""
@@ -132,9 +146,10 @@ class Rounds:
 
 def _differences(present: str, stored: str) -> str:
     with contextlib.suppress(ValueError, TypeError):
-        (*_, known, count), (*_, old_known, old_count) = json.loads(present), json.loads(stored)
-        causes = {"other known pairs": known != old_known, f"--rounds {old_count}": count != old_count}
-        return ", ".join(filter(causes.get, causes))
+        (*_, known, values), (*_, old_known, old_values) = json.loads(present), json.loads(stored)
+        each = zip(OF_ROUNDS, values, old_values, strict=True)
+        options = " ".join(f"--{name.replace('_', '-')} {old}" for name, new, old in each if new != old)
+        return ", ".join(filter(None, ["other known pairs" * (known != old_known), options]))
     return ""
 
 
