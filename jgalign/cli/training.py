@@ -128,7 +128,7 @@ def finish(runs: Sequence[Run], options: argparse.Namespace, progress: ProgressL
         run, now = runs[number], time.monotonic()
         run.state, run.done = state, run.done + 1
         if count > 0:
-            done, pace = sum(each.done for each in runs), count / (now - began)
+            done, pace = sum(each.done for each in runs), count / max(now - began, 1e-3)
             detail = f", {pace * tokens_a_chunk:,.0f} words a second, {(total - done) / pace:,.0f} s left"
             progress("epoch", (done - 1) * epochs // total + 1, epochs, detail)
         else:
