@@ -145,11 +145,12 @@ class Rounds:
 
 
 def _differences(present: str, stored: str) -> str:
+    def settings(name: str) -> dict[str, object]:
+        *_, known, values = json.loads(name)
+        return {"known": known, **dict(zip(OF_ROUNDS, values, strict=True))}
+
     with contextlib.suppress(ValueError, TypeError):
-        (*_, known, values), (*_, old_known, old_values) = json.loads(present), json.loads(stored)
-        each = zip(OF_ROUNDS, values, old_values, strict=True)
-        options = " ".join(f"--{name.replace('_', '-')} {old}" for name, new, old in each if new != old)
-        return ", ".join(filter(None, ["other known pairs" * (known != old_known), options]))
+        return training.differences(settings(present), settings(stored), {"known": "other known pairs"})
     return ""
 
 

@@ -93,18 +93,22 @@ class Run:
 
     def _differences(self, stored: str) -> str:
         """The options that the `stored` run had and this one has not."""
+        inputs = {"text": "other text or another vocabulary", "start": "another --init"}
         try:
-            present, earlier = _settings(self.name), _settings(stored)
+            return differences(_settings(self.name), _settings(stored), inputs)
         except (ValueError, TypeError, SyntaxError):
             return ""
-        other = {name: old for name, old in earlier.items() if present[name] != old}
-        inputs = {"text": "other text or another vocabulary", "start": "another --init"}
-        options = [
-            f"no --{name}" if old is None else f"--{name.replace('_', '-')} {old}"
-            for name, old in other.items()
-            if name not in inputs
-        ]
-        return ", ".join(filter(None, [*map(inputs.get, other), " ".join(options)]))
+
+
+def differences(present: dict[str, object], earlier: dict[str, object], inputs: dict[str, str]) -> str:
+    """What sets an `earlier` run apart: in the words given for each of its `inputs`, and else as its options."""
+    other = {name: old for name, old in earlier.items() if present[name] != old}
+    options = [
+        f"no --{name}" if old is None else f"--{name.replace('_', '-')} {old}"
+        for name, old in other.items()
+        if name not in inputs
+    ]
+    return ", ".join(filter(None, [*map(inputs.get, other), " ".join(options)]))
 
 
 def _settings(name: str) -> dict[str, object]:

@@ -52,9 +52,14 @@ class Text:
 
     def run(self, state: trainer.State, chunks: range, anchored: bool = False) -> Iterator[trainer.State]:
         """The state after each of `chunks`. Each state is used up by the next."""
-        corpus, chances = self.corpus, batches.keep_chances(self.corpus.counts, self.subsampling)
-        states = schedule.run(state, corpus.read, corpus.length, chances, self.config, self.seed, chunks, anchored)
-        return (state for state, _ in states)
+        chances, loss = batches.keep_chances(self.corpus.counts, self.subsampling), None
+        for index in chunks:
+            stack, count = batches.chunk(self.corpus.read, self.corpus.length, chances, self.seed, index)
+            # The batches were made while the chunk before ran; waiting for it keeps chunks from piling up in memory.
+            jax.block_until_ready(loss)
+            key = jax.random.fold_in(jax.random.key(self.seed), index)
+            state, loss = trainer.advance(key, state, stack, count, self.config, anchored)
+            yield state
 
     def embedding(self, state: trainer.State) -> Embedding:
         """`trainer.embedding`, with the n-grams heard."""

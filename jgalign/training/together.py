@@ -46,6 +46,8 @@ def run(
     Start only from an alignment whose verdict is `aligned`: the rounds make a wrong map look better too.
     The sides train in threads, which see JAX's global settings and not those of a `with` block.
     """
+    if not rounds:
+        return
     config, words = texts[0].config, (letters(texts[0].corpus.words), letters(texts[1].corpus.words))
     own = texts[0].centres(apart[0]), texts[1].centres(apart[1])
     sizes = list(map(round_chunks, texts))
