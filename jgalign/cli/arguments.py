@@ -287,6 +287,7 @@ def _search(parser: ArgumentParser) -> None:
 def _text(parser: ArgumentParser, min_count: int | None, max_words: int) -> None:
     add = parser.add_argument
     add("--raw", action="store_true", help="the text is not tokenised; cut it into words, and put those in lower case")
+    add("--text-field", metavar="NAME", help="the field of JSON Lines that holds the text (default: text)")
     add("--keep-case", action="store_true", help="with --raw, leave the letter case as it is")
     add("--epochs", type=integer(1), metavar="N", help="(default: from 50 on a small text to 3 on a large one)")
     add(
