@@ -27,13 +27,13 @@ MANY_PASSES, FEW_PASSES = 512, 25_000
 
 
 @functools.cache
-def _known(*options: tuple[str, Any]) -> bool:
-    """XLA's options come and go with its versions."""
+def _accepted(*options: tuple[str, Any]) -> dict[str, Any]:
+    """Those of the compiler options that this version of XLA knows. The usual case, all of them, takes one trial."""
     try:
         jax.jit(abs).lower(np.int32(0)).compile(dict(options))
     except jax.errors.JaxRuntimeError:
-        return False
-    return True
+        return dict(filter(_accepted, options)) if len(options) > 1 else {}
+    return dict(options)
 
 
 _probe = jax.jit(abs)
@@ -50,21 +50,22 @@ def stage(
     On a CPU the effort is least if no input has an axis longer than `hasty`, and full if that is None. It goes by
     shapes alone, so results repeat.
     """
-    plain, quick, rough, untuned = (
-        jax.jit(function, static_argnames=static, donate_argnames=donated, compiler_options=effort)
-        for effort in (None, QUICK, HASTY, UNTUNED)
-    )
+
+    @functools.cache
+    def jitted(*options: tuple[str, Any]) -> Any:
+        return jax.jit(function, static_argnames=static, donate_argnames=donated, compiler_options=dict(options))
 
     def compiled_for(*inputs: Any) -> Any:
         # Inside another program, even a call on constants gives a traced result.
         if traced((inputs, _probe(np.int32(0)))):
-            return plain
+            return jitted()
         if jax.default_backend() == "gpu":
-            return untuned if _known(*UNTUNED.items()) else plain
-        if jax.default_backend() != "cpu" or hasty is None or not _known(*HASTY.items()):
-            return plain
+            return jitted(*_accepted(*UNTUNED.items()).items())
+        if jax.default_backend() != "cpu" or hasty is None:
+            return jitted()
         axes = [length for leaf in jax.tree.leaves(inputs) if hasattr(leaf, "dtype") for length in leaf.shape]
-        return rough if max(axes, default=0) <= hasty else quick
+        effort, known = HASTY if max(axes, default=0) <= hasty else QUICK, _accepted(*HASTY.items())
+        return jitted(*(option for option in effort.items() if option[0] in known))
 
     @usual_promotion
     @functools.wraps(function)
