@@ -16,6 +16,8 @@ from typing import Any
 
 import platformdirs
 
+from jgalign.cli.console import warn
+
 CACHE_BYTES = 2**30
 CACHE_FAULT = re.compile(r"Error (reading|writing) persistent compilation cache entry for '([^']+)'")
 STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
@@ -57,7 +59,7 @@ def stoppable() -> Iterator[None]:
     # An extension whose import is cut short prints the exception itself.
     sys.excepthook = lambda *fault: None if received else sys.__excepthook__(*fault)
     for number in STOPS:
-        # That is how nohup keeps a run going.
+        # An ignored signal stays ignored, which is how nohup keeps a run going.
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, stop)
     try:
@@ -65,12 +67,12 @@ def stoppable() -> Iterator[None]:
     finally:
         ended.set()
         if received:
-            # A library may have turned it into an error of its own.
+            # A library may have turned `Stopped` into an error of its own.
             raise Stopped(received[0])
 
 
 def spare_the_cores() -> None:
-    """Spend no time on idle work."""
+    """Keep the garbage collector and idle OpenBLAS threads from taking CPU time."""
     # Importing and tracing make millions of small objects, and hardly any cycles.
     gc.set_threshold(100_000)
     # OpenBLAS's threads would spin after every small factorisation, in XLA's way.
@@ -78,13 +80,17 @@ def spare_the_cores() -> None:
 
 
 def keep_compiled_code() -> None:
-    """Give JAX a cache in the user's folder, unless it has one, and have that mend itself."""
+    """Give JAX a compilation cache of jgalign's own, in which damaged entries are removed.
+
+    A cache that the user has named may hold other programs' entries, so nothing in it is ever removed.
+    """
+    own, reported = None, False
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         with contextlib.suppress(OSError):
             folder = platformdirs.user_cache_path("jgalign")
             folder.mkdir(0o700, parents=True, exist_ok=True)
             if os.access(folder, os.W_OK):
-                os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+                own, os.environ["JAX_COMPILATION_CACHE_DIR"] = folder, str(folder)
                 os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(CACHE_BYTES))
                 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.02")
     # jaxlib 0.10.1 logs a false alarm about the processor for every program that it loads.
@@ -94,10 +100,14 @@ def keep_compiled_code() -> None:
     show = warnings.showwarning
 
     def mend(message: Any, *rest: Any, **keywords: Any) -> None:
-        if fault := CACHE_FAULT.match(str(message)):
-            _forget(Path(os.environ["JAX_COMPILATION_CACHE_DIR"]), fault[2], strays=fault[1] == "writing")
-        else:
+        nonlocal reported
+        if not (fault := CACHE_FAULT.match(str(message))):
             show(message, *rest, **keywords)
+        elif own:
+            _forget(own, fault[2], strays=fault[1] == "writing")
+        elif not reported:
+            reported = True
+            warn(f"JAX_COMPILATION_CACHE_DIR: {message}; the run goes on without that entry")
 
     warnings.filterwarnings("always", CACHE_FAULT.pattern)
     warnings.showwarning = mend
@@ -106,7 +116,7 @@ def keep_compiled_code() -> None:
 def _forget(cache: Path, program: str, *, strays: bool) -> None:
     """Remove a program's entries, since JAX never replaces one that was cut short.
 
-    The `strays`, which lack their time of use, make every later write fail.
+    With `strays`, also remove the entries that have no access-time file, which make every later write fail.
     """
     with contextlib.suppress(OSError):
         for entry in cache.glob("*-cache"):
