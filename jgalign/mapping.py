@@ -14,7 +14,12 @@ from jgalign.ops.compiling import stage
 from jgalign.ops.normalise import average, lengths, median, unit
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
-from jgalign.ops.spectral import matrix_powers
+
+# The way back into a raw space. These three were chosen on sentence encoders and word vectors, by recall both for
+# mapped queries and for a mapped index; see `SpaceMap.back` and `SpaceMap.reach`.
+RIDGE_SHARE, EXACTNESS_POWER, NOISE_POWER = 0.5, 8, 0.75
+# Keeps the way back finite for a map whose partners do not correlate at all.
+MIN_FIDELITY = 0.01
 
 
 @jax.tree_util.register_dataclass
@@ -54,18 +59,36 @@ class SpaceMap:
 
     @usual_promotion
     def back(self) -> Float[Array, "k d"]:
-        """What takes the shared space back to normalised vectors: at a `fidelity` of 1, the inverse of `matrix`.
+        """The matrix that takes the shared space back to normalised vectors.
 
-        Inverting also blows up the axes on which partners hardly agree, and those then decide a search among the
-        raw vectors. So the lower the fidelity, the more of the way back is a plain rotation.
+        At a `fidelity` of 1 it is the inverse of `matrix`. Inverting amplifies the axes on which partners hardly
+        agree, and null directions most of all. So on the sphere this is a ridge regression, whose ridge is
+        proportional to the noise between partners, rescaled so that it keeps lengths on average.
         """
+        eps, (inputs, outputs) = jnp.finfo(self.matrix.dtype).eps, self.matrix.shape
         with jax.default_matmul_precision("highest"):
-            inverse = jnp.linalg.pinv(self.matrix, rtol=8 * jnp.finfo(self.matrix.dtype).eps)
-        if not self.on_sphere:
-            return inverse
-        turn = matmul(matrix_powers(matmul(self.matrix.T, self.matrix), (-0.5,))[0], self.matrix.T)
-        scale = jnp.sum(turn**2) / jnp.maximum(jnp.sum(turn.T * self.matrix), jnp.finfo(turn.dtype).tiny)
-        return self.fidelity * inverse + (1 - self.fidelity) * scale * turn
+            if not self.on_sphere:
+                return jnp.linalg.pinv(self.matrix, rtol=8 * eps)
+            power = jnp.sum(self.matrix**2) + jnp.finfo(self.matrix.dtype).tiny
+            noise = (1 - self.fidelity) / jnp.maximum(self.fidelity, MIN_FIDELITY)
+            ridge = (RIDGE_SHARE * noise + eps) * power / min(inputs, outputs)
+            stacked = jnp.concatenate([self.matrix, jnp.sqrt(ridge) * jnp.eye(outputs, dtype=self.matrix.dtype)])
+            inverse = jnp.linalg.pinv(stacked, rtol=eps)[:, :inputs]
+        kept = jnp.sum(matmul(matmul(self.matrix, inverse), self.matrix) * self.matrix)
+        return inverse * power / jnp.where(kept > 0, kept, power)
+
+    def reach(self, directions: Float[Array, "... d"]) -> Float[Array, "... 1"]:
+        """The factor by which to scale `directions`, which come from `back`, before adding the centre.
+
+        An exact partner lies where its direction from the centre meets the unit sphere. For a noisy one that point is
+        unreliable, so the factor tends to the typical distance from the centre. It also grows with the noise, or a
+        search by cosine would favour the raw vectors that lie nearest to the centre.
+        """
+        typical = jnp.sqrt(jnp.maximum(1 - jnp.sum(self.centre**2), jnp.finfo(directions.dtype).eps))
+        along = jnp.sum(unit(directions) * self.centre, axis=-1, keepdims=True)
+        exact = (jnp.sqrt(along**2 + typical**2) - along) / lengths(directions)
+        exactness = self.fidelity**EXACTNESS_POWER
+        return exact**exactness * typical ** (1 - exactness) / jnp.maximum(self.fidelity, MIN_FIDELITY) ** NOISE_POWER
 
     @usual_promotion
     def normalise(self, vectors: Float[Array, "... d"]) -> tuple[Float[Array, "... d"], Float[Array, "... 1"]]:
@@ -166,13 +189,11 @@ class Mapping(NamedTuple):
         )
         centre, stretch = self.target.centre, jnp.ones_like(mean[..., :1])
         if self.target.on_sphere:
-            # From the centre, the way in this direction meets the unit sphere at one point.
-            along = jnp.sum(unit(mean) * centre, axis=-1, keepdims=True)
-            reach = jnp.sqrt(jnp.maximum(along**2 + 1 - jnp.sum(centre**2), jnp.finfo(mean.dtype).eps)) - along
+            stretch = self.target.reach(mean)
             relative = lengths(raw) / self.source.length if self.source.on_sphere else 1
             length = self.target.length * relative ** (self.target.fidelity**2)
-            centre = jnp.where(jnp.all(raw == 0, axis=-1, keepdims=True), 0, centre * length)
-            stretch = length * reach / lengths(mean)
+            scale = jnp.where(jnp.all(raw == 0, axis=-1, keepdims=True), 0, length / lengths(centre + stretch * mean))
+            centre, stretch = scale * centre, jnp.where(scale > 0, scale, 1) * stretch
         if not gaussians:
             return centre + stretch * mean
         return Embedding(

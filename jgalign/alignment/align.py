@@ -130,12 +130,17 @@ _compiled = jax.jit(_run)
 def concluded(
     key: PRNGKeyArray, mapping: Mapping, problem: Problem, starts: Any, progress: Progress, *, as_it_is: bool = False
 ) -> Result:
-    """The verdict on a refined map. If that finds no single rows that correspond, the map keeps to the clusters."""
+    """A refined map with its verdict. If single rows do not correspond, it is refitted to clusters and judged anew."""
     progress("verdict", 0, 1)
     status = verdict.judge(key, mapping, problem)
     if not (as_it_is or problem.by_distance or problem.config.orthogonal):
         coarse = ((status.rule == Rule.CLUSTERS.value) | (status.rule == Rule.CHANCE.value)) & (status.pairs == 0)
-        mapping = when(coarse, lambda mapping: coarsened(mapping, problem), mapping, mapping)
+
+        def refitted(fine: Mapping) -> tuple[Mapping, Status]:
+            refit = coarsened(fine, problem)
+            return refit, verdict.judge(key, refit, problem)
+
+        mapping, status = when(coarse, refitted, mapping, (mapping, status))
     result: Result = jax.device_put(Result(finite_only(mapping), status._replace(starts=starts)))
     return result
 

@@ -12,7 +12,7 @@ from tabulate import tabulate
 from jgalign.cli import evaluate_links, evaluate_words
 from jgalign.cli.console import DONE
 from jgalign.cli.inputs import read_vectors
-from jgalign.cli.tables import check_criterion, embedding_of, gold_rows, read_aligned_pair
+from jgalign.cli.tables import check_criterion, embedding_of, gold_rows, read_aligned_pair, row_finder
 from jgalign.evaluation.retrieval import default_criterion
 from jgalign.evaluation.translation import (
     listed_ranks,
@@ -24,7 +24,6 @@ from jgalign.evaluation.translation import (
 )
 from jgalign.io.errors import InputError
 from jgalign.io.lexicon import read_lexicon
-from jgalign.io.lookup import finder
 from jgalign.io.vectors import Table
 from jgalign.options import RANKED
 from jgalign.retrieval.ranking import rank_translations
@@ -97,7 +96,7 @@ def _translation(options: argparse.Namespace) -> dict[str, Any]:
         check_criterion(criterion, *sides)
     gold = gold_rows(path, lexicon, source, target, exact=options.case == "exact")
     answers = padded_answers(gold.values())
-    find = finder(source.words, exact=options.case == "exact")
+    find = row_finder(source, exact=options.case == "exact")
     words = len({left if find(left) is None else find(left) for left, _ in lexicon})
     coverage = len(gold) / words
 

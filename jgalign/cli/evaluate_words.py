@@ -9,13 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jgalign.cli.tables import embedding_of
+from jgalign.cli.tables import embedding_of, row_finder
 from jgalign.evaluation.lexical import average_precision, best_f1, spearman
 from jgalign.evaluation.retrieval import SIMILARITIES, similarity_by
 from jgalign.io.errors import InputError
 from jgalign.io.judgements import find_untagged, read_similarities
 from jgalign.io.lexicon import read_lexicon
-from jgalign.io.lookup import finder
 from jgalign.io.vectors import Table
 from jgalign.ops.normalise import unit
 
@@ -48,7 +47,7 @@ def _measures(
     table: Table, path: Path, pairs: list[tuple[str, str]], options: argparse.Namespace
 ) -> tuple[np.ndarray, dict[str, Array]]:
     """Which pairs have vectors, and each measure of those."""
-    find = finder(table.words, exact=options.case == "exact")
+    find = row_finder(table, exact=options.case == "exact")
     rows = [(find_untagged(left, find), find_untagged(right, find)) for left, right in pairs]
     known = np.array([None not in pair for pair in rows])
     if not known.any():

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from jgalign.cli.console import warn
+from jgalign.cli.tables import row_finder
 from jgalign.io.columns import read_word_list, row_writer
 from jgalign.io.errors import InputError
-from jgalign.io.lookup import finder
 from jgalign.io.text import numbered_lines
 from jgalign.io.vectors import Table
-from jgalign.ops.neighbours import Neighbours, by_distance
+from jgalign.ops.neighbours import Neighbours
 
 WORDS_SHOWN = 5
 
@@ -31,9 +31,8 @@ def asked_words(options: argparse.Namespace) -> list[str]:
 
 def with_rows(path: Path, table: Table, asked: list[str]) -> tuple[list[str], np.ndarray]:
     """Those of the words that have vectors, or all words if none is asked for, and their rows."""
-    present = np.atleast_1d(table.vectors.any(axis=1) | by_distance(table.vectors.shape[1]))
-    asked, find = asked or table.words, finder(table.words)
-    rows = {word: row for word in asked if (row := find(word)) is not None and present[row]}
+    asked, find = asked or table.words, row_finder(table)
+    rows = {word: row for word in asked if (row := find(word)) is not None}
     words = [word for word in asked if word in rows]
     name_missing(path, "no vector", [word for word in asked if word not in rows], len(asked))
     return words, np.array([rows[word] for word in words])

@@ -13,11 +13,12 @@ from jgalign.embedding import Embedding
 from jgalign.evaluation.retrieval import GAUSSIAN_CRITERIA
 from jgalign.io.errors import InputError
 from jgalign.io.lexicon import known_pairs
-from jgalign.io.lookup import finder
+from jgalign.io.lookup import Finder, finder
 from jgalign.io.mapping import read_mapping
 from jgalign.io.vectors import Table, check_writable, write_table
 from jgalign.mapping import Mapping, SpaceMap
 from jgalign.ops.compiling import light_stage
+from jgalign.ops.neighbours import by_distance
 
 # Numbers mapped at a time, so that no temporary is as large as the table.
 CHUNK_NUMBERS = 6_000_000
@@ -26,6 +27,16 @@ CHUNK_NUMBERS = 6_000_000
 def embedding_of(table: Table, rows: np.ndarray | slice = slice(None)) -> Embedding:
     """The numbers of some of a table's words."""
     return Embedding(*jax.device_put(table.arrays(rows)))
+
+
+def present_rows(table: Table) -> np.ndarray:
+    """Which rows hold a vector. Where directions are compared, a zero row stands for a word that has none."""
+    return np.atleast_1d(table.vectors.any(axis=1) | by_distance(table.vectors.shape[1]))
+
+
+def row_finder(table: Table, *, exact: bool = False) -> Finder:
+    """Finds a word's row, if the word has a vector."""
+    return finder(table.words, exact=exact, present=present_rows(table).tolist())
 
 
 def mapped(
@@ -88,7 +99,7 @@ def gold_rows(
 ) -> dict[int, list[int]]:
     """Each test word's row, with the rows of its translations."""
     gold: dict[int, list[int]] = {}
-    for row, answer in known_pairs(path, lexicon, *(finder(side.words, exact=exact) for side in (source, target))):
+    for row, answer in known_pairs(path, lexicon, *(row_finder(side, exact=exact) for side in (source, target))):
         gold.setdefault(row, []).append(answer)
     return gold
 

@@ -25,7 +25,8 @@ def log_sinkhorn(
 ) -> Transport:
     """`sinkhorn`, slower, with reverse-mode gradients in `cost` and `epsilon`.
 
-    `tolerance` and `max_iterations` are static here, and the latter is rounded up to a multiple of 10.
+    An infinite cost forbids a pair. `tolerance` and `max_iterations` are static here, and the latter is rounded up to
+    a multiple of 10.
 
     >>> trace = lambda cost: jnp.trace(log_sinkhorn(cost, 1.0).plan)
     >>> jax.grad(trace)(jnp.zeros((2, 2))).round(2).tolist()
@@ -37,8 +38,13 @@ def log_sinkhorn(
     from ott.solvers.linear.sinkhorn import Sinkhorn
 
     rows, columns = marginals(cost, source_mask, target_mask)
-    cost = jnp.where((rows > 0)[:, None] & (columns > 0), cost, 0)
-    potential = jnp.zeros_like(columns) if warm_start is None else warm_start
+    present = (rows > 0)[:, None] & (columns > 0)
+    forbidden = present & (cost == jnp.inf)
+    # The solver sees costs in units of epsilon. An infinite cost stays out of that division, whose gradient in
+    # epsilon would be NaN.
+    epsilon = jnp.asarray(epsilon, cost.dtype)
+    scaled = jnp.where(forbidden, jnp.inf, jnp.where(present & ~forbidden, cost, 0) / epsilon)
+    potential = jnp.zeros_like(columns) if warm_start is None else warm_start / epsilon
     solver = Sinkhorn(
         threshold=tolerance,
         norm_error=2,
@@ -47,9 +53,9 @@ def log_sinkhorn(
         implicit_diff=None,
     )
 
-    def solve(cost: Array, epsilon: Array, rows: Array, columns: Array, potential: Array) -> tuple[Array, ...]:
+    def solve(cost: Array, rows: Array, columns: Array, potential: Array) -> tuple[Array, ...]:
         # ott updates the columns first, so the problem is transposed for the warm start to count.
-        problem = LinearProblem(Geometry(cost_matrix=cost.T, epsilon=epsilon), columns, rows)
+        problem = LinearProblem(Geometry(cost_matrix=cost.T, epsilon=1.0), columns, rows)
         start = jnp.where(columns > 0, potential, -jnp.inf), jnp.where(rows > 0, jnp.zeros_like(rows), -jnp.inf)
         with jax.default_matmul_precision("highest"):
             output = solver(problem, init=start)
@@ -61,17 +67,17 @@ def log_sinkhorn(
         usual_promotion(lambda *arguments: jax.vjp(solve, *arguments)),
         usual_promotion(lambda pull_back, cotangents: pull_back(cotangents)),
     )
-    potential, row_potential, iterations = guarded(cost, jnp.asarray(epsilon, cost.dtype), rows, columns, potential)
+    potential, row_potential, iterations = guarded(scaled, rows, columns, potential)
     potential = jnp.where(columns > 0, potential, 0)
-    exponent = (jnp.where(rows > 0, row_potential, 0)[:, None] + potential - cost) / epsilon
-    plan = jnp.exp(jnp.where((rows > 0)[:, None] & (columns > 0), exponent, -jnp.inf))
+    exponent = jnp.where(rows > 0, row_potential, 0)[:, None] + potential - scaled
+    plan = jnp.exp(jnp.where(present, exponent, -jnp.inf))
     missed = jax.lax.stop_gradient(jnp.concatenate([plan.sum(1) - rows, plan.sum(0) - columns]))
     error = jnp.linalg.norm(missed)
     return Transport(
         jnp.ones_like(rows),
         plan,
         jnp.ones_like(columns),
-        potential,
+        epsilon * potential,
         error,
         jnp.asarray(iterations, jnp.int32),
         error <= tolerance,

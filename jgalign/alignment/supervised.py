@@ -1,0 +1,106 @@
+"""A map from known pairs alone, with a test on pairs that the fit left out."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from jax.typing import ArrayLike
+
+from jgalign.alignment.paired import fit
+from jgalign.embedding import Embedding, as_embedding
+from jgalign.evaluation.translation import padded_answers, translation_ranks
+from jgalign.mapping import Mapping
+from jgalign.ops.compiling import light_stage
+from jgalign.ops.neighbours import by_distance
+
+FOLDS = 5
+# More folds are tested until at least this many source rows were held out. One fold tests at most `MAX_HELD_OUT`.
+MIN_HELD_OUT, MAX_HELD_OUT = 30, 1000
+# Random pairs reach this many standard errors once in a thousand tries.
+MIN_SIGNIFICANCE = 3.1
+
+
+class HeldOut(NamedTuple):
+    """How well maps that were fitted without some source rows find those rows' partners.
+
+    Attributes:
+        ranks: For each held-out source row, the rank from 1 of its best-placed partner among all target rows.
+        significance: By how many standard errors the partners rank better than chance among the paired target rows.
+        pairs: How many pairs have a vector on both sides.
+    """
+
+    ranks: np.ndarray
+    significance: float
+    pairs: int
+
+    @property
+    def passed(self) -> bool:
+        """Whether chance cannot explain the ranks. That takes at least five pairs."""
+        return self.significance >= MIN_SIGNIFICANCE
+
+    def precision(self, k: int = 1) -> float:
+        """The share of held-out rows that have a partner among their `k` nearest."""
+        return float(np.sum(self.ranks <= k) / max(len(self.ranks), 1))
+
+
+class Fitted(NamedTuple):
+    """A mapping fitted to all pairs, and its test: check `held_out.passed`."""
+
+    mapping: Mapping
+    held_out: HeldOut
+
+
+def fit_dictionary(source: Embedding | ArrayLike, target: Embedding | ArrayLike, dictionary: ArrayLike) -> Fitted:
+    """`fit` on some rows of two whole spaces, tested by cross-validation. `jgalign fit` runs this host function.
+
+    Args:
+        source: Raw vectors.
+        target: The same for the other side.
+        dictionary: Known (source row, target row) pairs. A pair with a row that is out of range, not finite or, in
+            over 8 dimensions, zero is left out.
+
+    >>> x = np.random.default_rng(0).normal(size=(50, 3))
+    >>> _, held_out = fit_dictionary(x, -x, np.column_stack([np.arange(20), np.arange(20)]))
+    >>> held_out.passed, held_out.precision()
+    (True, 1.0)
+    """
+    x, y = np.asarray(as_embedding(source, "source").mean), np.asarray(as_embedding(target, "target").mean)
+    pairs = _usable_pairs(np.asarray(dictionary), x, y)
+    if not len(pairs):
+        return Fitted(fit(x[:1], y[:1], [0]), HeldOut(np.zeros(0, int), 0.0, 0))
+    rows = x[pairs[:, 0]], y[pairs[:, 1]]
+    mapping, words, paired = fit(*rows), np.unique(pairs[:, 0]), np.unique(pairs[:, 1])
+    stride = max(FOLDS, -(-len(words) // MAX_HELD_OUT))
+    ranks, quantiles = [], []
+    for first in reversed(range(min(stride, len(words)))):
+        if len(ranks) >= MIN_HELD_OUT:
+            break
+        tested = words[first::stride]
+        answers = padded_answers([pairs[pairs[:, 0] == word, 1].tolist() for word in tested])
+        # A pair that shares its target row with a tested pair would give the answer away.
+        training = ~np.isin(pairs[:, 1], answers)
+        queries, candidates = _mapped(fit(*rows, training), x[tested], y)
+        ranks += _ranks(queries, candidates, answers).tolist()
+        # Chance is measured among the paired rows, since random pairs are exchangeable only with each other.
+        places = _ranks(queries, np.asarray(candidates)[paired], np.searchsorted(paired, answers[:, :1]))
+        quantiles += ((places - 0.5) / len(paired)).tolist()
+    significance = (0.5 - float(np.mean(quantiles))) * math.sqrt(12 * len(quantiles))
+    return Fitted(mapping, HeldOut(np.array(ranks), significance, len(pairs)))
+
+
+def _usable_pairs(pairs: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    if pairs.shape[1:] != (2,) or pairs.dtype.kind not in "iu":
+        raise ValueError(f"dictionary must be integers of shape (pairs, 2), but is {pairs.dtype} of {pairs.shape}")
+    pairs = pairs[np.all((pairs >= 0) & (pairs < (len(x), len(y))), axis=1)]
+    for column, side in enumerate((x, y)):
+        rows = side[pairs[:, column]]
+        pairs = pairs[np.isfinite(rows).all(axis=1) & (rows.any(axis=1) | by_distance(min(x.shape[1], y.shape[1])))]
+    return pairs
+
+
+_mapped = light_stage(lambda mapping, source, target: (mapping.map_source(source), mapping.map_target(target)))
+
+
+def _ranks(queries: ArrayLike, candidates: ArrayLike, answers: np.ndarray) -> np.ndarray:
+    criterion = "euclidean" if by_distance(np.shape(queries)[1]) else "nn"
+    return np.asarray(translation_ranks(queries, candidates, np.arange(len(answers)), answers, criterion))  # type: ignore[arg-type]
