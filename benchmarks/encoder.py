@@ -69,6 +69,30 @@ def more_text(options):
     print(f"{SETS[0]}, with the Hansards:", run(options, SETS[0], text, "--load", model, "--encoder", options.encoder))
 
 
+def passages(options):
+    """Development sentences line by line, as one pair, and as one pair without their full stops."""
+    for name, skip in (("hansards-en-fr-10k", 447), ("xlwa-en-es", 245), ("xlwa-en-ru", 210)):
+        gold = list(read_links(options.data / "bitext" / name / "gold.dev.txt"))[:45]
+        pairs = pairs_of(options, name)[skip:][: len(gold)]
+        bare = [[side[:-1] if side[-1] in ".?!" else side for side in pair] for pair in pairs]
+        for kind, (text, links) in {
+            "line by line": (pairs, gold),
+            "one pair": as_one_pair(pairs, gold),
+            "no full stops": as_one_pair(bare, gold),
+        }.items():
+            found = read_links(ours(options, written(options, text), "--encoder", options.encoder)[1])
+            print(f"{name}, {kind}: {100 * link_scores([sure for sure, _ in found], links).aer:.1f}", flush=True)
+
+
+def as_one_pair(pairs, gold):
+    source, target, joined = [], [], (set(), set())
+    for (left, right), kinds in zip(pairs, gold, strict=True):
+        for links, own in zip(joined, kinds, strict=True):
+            links.update((len(source) + i, len(target) + j) for i, j in own if i < len(left) and j < len(right))
+        source, target = source + left, target + right
+    return [(source, target)], [joined]
+
+
 def detokenised(tokens):
     return re.sub(r" (?=[,.;:!?%)\]»]|'s\b|n't\b)|(?<=[(\[«¿¡]) ", "", " ".join(tokens))
 
@@ -127,7 +151,7 @@ def service(options):
 
 
 def main():
-    parts = {part.__name__: part for part in (accuracy, more_text, raw, filtering, service)}
+    parts = {part.__name__: part for part in (accuracy, more_text, passages, raw, filtering, service)}
     parser = argparse.ArgumentParser(description=__doc__)
     add_data_argument(parser)
     parser.add_argument("--encoder", default="sentence-transformers/LaBSE")

@@ -1,4 +1,4 @@
-"""Parallel text with what an encoder says of it. This is host code, which keeps only a few sentences' states."""
+"""Adds an encoder's word similarities to parallel text. This host code keeps only part of the states at a time."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from jgalign.bitext.batches import Prepared
+from jgalign.bitext.context import in_context, joined_sentences, sentence_edges
 from jgalign.bitext.similarity import Metric, Pieces, differences, matrix_from, scale_from, similarities
 from jgalign.ops.buckets import bucket, padded_to
 from jgalign.ops.compiling import light_stage, stage
@@ -36,7 +37,8 @@ def with_encoder(
     done = 0
     for lines, sentences in _parts(prepared, sorted(places)):
         progress("encoding", done, len(places))
-        found = list(encode(sentences))
+        edges = list(map(sentence_edges, sentences[::2], sentences[1::2]))
+        found = _by_sentence(encode, sentences, [side for pair in edges for side in pair])
         pairs = list(zip(found[::2], found[1::2], strict=True))
         learning = metric is None
         metric = metric or plain_metric(_matrix_from(_joined([_sure_differences(pair) for pair in pairs])))
@@ -48,9 +50,9 @@ def with_encoder(
             best = [each[(each == each.max(axis=0)) & (each == each.max(axis=1, keepdims=True))] for each in matrices]
             metric = metric._replace(scale=_scale_from(_joined(best)))
             matrices = [each * np.asarray(metric.scale) for each in matrices]
-        for line, each in zip(lines, matrices, strict=True):
+        for line, each, pair_edges in zip(lines, matrices, edges, strict=True):
             array, column = places[line]
-            array[: each.shape[1], : len(each), column] = each.T
+            array[: each.shape[1], : len(each), column] = in_context(each, *pair_edges).T
         done += len(lines)
     batches = [batch._replace(similarities=jax.device_put(arrays.pop(0))) for batch in prepared.batches]
     return prepared._replace(batches=batches), metric
@@ -59,6 +61,15 @@ def with_encoder(
 def plain_metric(matrix: jax.Array | np.ndarray) -> Metric:
     """A metric with a scale of 1."""
     return Metric(*jax.device_put((matrix, np.float32(1))))
+
+
+def _by_sentence(encode: Encode, sides: list[list[str]], edges: list[list[int]]) -> list[Pieces]:
+    """The pieces of each side, whose sentences are encoded apart."""
+    sentences = [
+        side[start:end] for side, cuts in zip(sides, edges, strict=True) for start, end in itertools.pairwise(cuts)
+    ]
+    found = iter(encode(sentences))
+    return [joined_sentences(list(itertools.islice(found, len(cuts) - 1)), cuts) for cuts in edges]
 
 
 def _sure_differences(pair: tuple[Pieces, Pieces]) -> np.ndarray:
