@@ -15,10 +15,14 @@ import numpy as np
 from jgalign.bitext import model
 from jgalign.bitext.batches import Prepared
 from jgalign.bitext.config import Config
+from jgalign.bitext.encoded import Encode
 from jgalign.bitext.shapes import padded_table, resized
 from jgalign.bitext.similarity import Metric
 from jgalign.bitext.table import Table
 from jgalign.ops.compiling import full_stage, stage
+
+# The relative change in an encoder's states that another device, or weights saved as float16, can explain.
+PROBE_TOLERANCE = 0.005
 
 posteriors = stage(model.posteriors, hasty=0)
 # Compiled with less effort, its scattering takes three times as long.
@@ -30,11 +34,31 @@ _no_counts = stage(model.no_counts, hasty=0)
 
 
 class EncoderNote(NamedTuple):
-    """The encoder that a model was trained with: its name or folder, its layer, and the metric on its states."""
+    """The encoder that a model was trained with. Older saved models have no revision and no probe.
+
+    Attributes:
+        name: Its name on Hugging Face, or its folder.
+        layer: The layer whose states were used.
+        metric: The metric on those states.
+        revision: Its commit on Hugging Face.
+        probe: Some words and the encoder's states for them, which identify its weights and its tokenizer.
+    """
 
     name: str
     layer: int
     metric: Metric
+    revision: str | None = None
+    probe: tuple[list[str], np.ndarray] | None = None
+
+    def check(self, encode: Encode) -> None:
+        """Raise a ValueError if `encode` is another encoder than the one that the model was trained with."""
+        if self.probe:
+            words, expected = self.probe
+            found = np.asarray(encode([words])[0].states)
+            limit = PROBE_TOLERANCE * np.linalg.norm(expected)
+            if found.shape != expected.shape or not np.linalg.norm(found - expected) <= limit:
+                trained = f"{self.name} at commit {self.revision}" if self.revision else self.name
+                raise ValueError(f"the model was trained with other encoder weights, those of {trained}")
 
 
 class Trained(NamedTuple):

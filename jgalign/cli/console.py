@@ -36,6 +36,12 @@ class ProgressLine:
             print(line + count, file=sys.stderr, flush=True)
             self.stage, self.shown = stage, seconds
 
+    def say(self, message: str) -> None:
+        """Print a line that stays, also under --quiet."""
+        if self.bar is not None:
+            self.bar.clear()
+        warn(message)
+
     def __enter__(self) -> "ProgressLine":
         return self
 

@@ -1,6 +1,7 @@
 """`jgalign links` without --load: the priors, the encoder and the training."""
 
 import argparse
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from jgalign.bitext.batches import Prepared, prepare
 from jgalign.bitext.config import Config
 from jgalign.bitext.encoded import with_encoder
 from jgalign.bitext.priors import with_pairs
+from jgalign.bitext.spans import _word_numbers
 from jgalign.bitext.text import Bitext
 from jgalign.bitext.training import EncoderNote, Trained, train
 from jgalign.bitext.vector_prior import with_vectors
@@ -19,6 +21,10 @@ from jgalign.io.errors import InputError
 from jgalign.io.lexicon import read_lexicon
 from jgalign.io.links import read_gold
 from jgalign.io.lookup import folded
+from jgalign.options import Subwords
+
+# A saved model recognises its encoder by the states of this many words from each side.
+PROBE_WORDS = 8
 
 
 def trained_on(
@@ -28,9 +34,10 @@ def trained_on(
     vectors = [_vectors(path, side.words, options) for path, side in zip(options.vectors or (), text, strict=False)]
     if vectors and vectors[0].shape[1] != vectors[1].shape[1]:
         raise InputError(options.vectors[1], f"has another dimension than {options.vectors[0]}; give aligned vectors")
-    given = (options.dictionary, _listed), (options.gold, _linked)
-    known = [pair for path, read in given if path for pair in read(path, text, options.encoding)]
-    encoder = options.encoder and read_encoder(options.encoder, options.layer)
+    known = _listed(options.dictionary, text, options.encoding) if options.dictionary else []
+    if options.gold:
+        known += _linked(options.gold, text, options.encoding, options.subwords)
+    encoder = options.encoder and read_encoder(options.encoder, options.layer, progress=progress, announce=progress.say)
     progress("pairing words")
     prepared, note = prepare(text, config), None
     if vectors:
@@ -40,9 +47,10 @@ def trained_on(
     if encoder:
         prepared, metric = with_encoder(prepared, encoder, progress=progress)
         folder = Path(options.encoder)
-        note = EncoderNote._make(
-            [str(folder.resolve()) if folder.is_dir() else options.encoder, len(encoder.layers), metric]
-        )
+        name = str(folder.resolve()) if folder.is_dir() else options.encoder
+        words = [word for side in text for word in side.words[:PROBE_WORDS]]
+        probe = (words, encoder([words])[0].states) if options.save else None
+        note = EncoderNote._make([name, len(encoder.layers), metric, encoder.revision, probe])
     return train(prepared, config, progress)._replace(encoder=note), prepared
 
 
@@ -71,9 +79,20 @@ def _listed(path: Path, text: Bitext, encoding: str) -> list[tuple[int, int]]:
     return [(row, column) for left, right in found for row in source[left] for column in target[right]]
 
 
-def _linked(path: Path, text: Bitext, encoding: str) -> list[tuple[int, int]]:
-    """The rows of the words of each sure link."""
-    (source, target), starts, pairs = text, [side.starts() for side in text], []
+def _linked(path: Path, text: Bitext, encoding: str, subwords: Subwords | None) -> list[tuple[int, int]]:
+    """The vocabulary rows of the two tokens of each sure link.
+
+    With `subwords`, positions count words, as in the output, and a link joins every piece of its two words.
+    """
+    source, pairs = text.source, list[tuple[int, int]]()
+    starts = [side.starts() for side in text]
+    numbers = [_word_numbers(side, subwords) for side in text] if subwords else None
+
+    def tokens_at(side: int, line: int, position: int) -> list[int]:
+        sentence = slice(starts[side][line], starts[side][line] + text[side].lengths[line])
+        tokens = text[side].tokens[sentence]
+        return list(tokens[numbers[side][sentence] == position] if numbers else tokens[position : position + 1])
+
     gold = {line: sure for line, (sure, _) in read_gold(path, encoding)[0].items() if sure}
     if not gold:
         raise InputError(path, "holds no sure links")
@@ -81,8 +100,8 @@ def _linked(path: Path, text: Bitext, encoding: str) -> list[tuple[int, int]]:
         if line >= len(source.lengths):
             raise InputError(path, f"has links for pair {line + 1:,}, but the text has {len(source.lengths):,} pairs")
         for i, j in sorted(links) if source.lengths[line] else ():
-            if i >= source.lengths[line] or j >= target.lengths[line]:
-                advice = "positions count tokens from 0, with the source first"
+            if not (joined := list(itertools.product(tokens_at(0, line, i), tokens_at(1, line, j)))):
+                advice = f"positions count {'whole words' if subwords else 'tokens'} from 0, with the source first"
                 raise InputError(path, f"has the link {i}-{j}, which lies outside pair {line + 1:,}; {advice}")
-            pairs.append((source.tokens[starts[0][line] + i], target.tokens[starts[1][line] + j]))
+            pairs += joined
     return pairs

@@ -21,11 +21,12 @@ from jgalign.bitext.linker import Linker
 from jgalign.bitext.lookup import SWAPPED
 from jgalign.bitext.spans import between_words
 from jgalign.bitext.text import MAX_TOKENS
-from jgalign.bitext.training import Trained
+from jgalign.bitext.training import EncoderNote, Trained
 from jgalign.cli import link_reading
 from jgalign.cli.arguments import OUTPUTS
 from jgalign.cli.console import BAD_INPUT, DONE, ProgressLine, require_plots, warn
 from jgalign.cli.link_training import trained_on
+from jgalign.encoders.encoder import Encoder
 from jgalign.io.columns import is_csv
 from jgalign.io.encoder import read_encoder
 from jgalign.io.errors import InputError
@@ -128,11 +129,8 @@ def _loaded(
 ) -> tuple[Trained, Results]:
     trained = read_link_model(options.load)
     trained = trained._replace(config=dataclasses.replace(trained.config, **given))
-    name, layer = trained.encoder[:2] if trained.encoder else (options.encoder, options.layer)
-    if options.layer not in (None, layer):
-        raise InputError("--layer", f"cannot change in a model that was trained on layer {layer}")
     try:
-        linker = Linker(trained, read_encoder(options.encoder or name, layer) if name else None, options.mode)
+        linker = Linker(trained, _encoder_for(trained.encoder, options, progress), options.mode)
     except InputError:
         raise
     except ValueError as error:
@@ -148,6 +146,27 @@ def _loaded(
             yield part, linker.link(part.text), functools.partial(linker.prepare, part.text)
 
     return trained, results()
+
+
+def _encoder_for(note: EncoderNote | None, options: argparse.Namespace, progress: ProgressLine) -> Encoder | None:
+    """The encoder that a saved model was trained with or, if there was none, the one that the options name."""
+    read = functools.partial(read_encoder, progress=progress, announce=progress.say)
+    if not note:
+        return read(options.encoder, options.layer) if options.encoder else None
+    if options.layer not in (None, note.layer):
+        raise InputError("--layer", f"cannot change in a model that was trained on layer {note.layer}")
+    if options.encoder not in (None, note.name):
+        encoder = read(options.encoder, note.layer)
+    else:
+        reason = f"{options.load} was trained with an encoder"
+        try:
+            encoder = read(
+                note.name, note.layer, revision=note.revision, announce=lambda text: progress.say(f"{reason}; {text}")
+            )
+        except InputError as error:
+            raise InputError(options.load, f"needs its encoder, {error}; if that has moved, pass --encoder") from None
+    note.check(encoder)
+    return encoder
 
 
 def _lines(options: argparse.Namespace, part: Passage, links: Links) -> Iterator[str]:

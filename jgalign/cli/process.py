@@ -23,8 +23,11 @@ CACHE_FAULT = re.compile(r"Error (reading|writing) persistent compilation cache 
 STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
-class Stopped(BaseException):
-    """A signal, whose number is the argument, has asked the run to end. Unwinding removes its scratch files."""
+class Stopped(KeyboardInterrupt):
+    """A signal, whose number is the argument, has asked the run to end. Unwinding removes the run's scratch files.
+
+    It is a KeyboardInterrupt because that is what makes huggingface-hub cancel a download.
+    """
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""A pretrained encoder at work: from sentences of words to the states of their pieces. This is host code."""
+"""Runs a pretrained encoder, from sentences of words to the states of their pieces. This is host code."""
 
 import dataclasses
 import functools
@@ -13,9 +13,11 @@ from jgalign.encoders.transformer import Affine, Layer, advanced, normalised
 from jgalign.ops.compiling import full_stage
 from jgalign.ops.control import for_device
 
-# Short sentences share rows of this length, and a call takes so many pieces.
-SHORT, CALL_PIECES = 128, (1024, 16_384)
-# A word is known by so many of its first pieces.
+# The most pieces that are read at once, however many positions the model has. In longer inputs its states blur.
+WINDOW = 128
+# The pieces of one compiled call, on a CPU and on an accelerator.
+CALL_PIECES = 1024, 16_384
+# Only this many of a word's first pieces are encoded.
 MAX_PIECES = 16
 
 _normalised = full_stage(normalised, static=("epsilon",))
@@ -30,11 +32,12 @@ class Encoder:
         split: Gives each of some words its pieces.
         marks: The pieces before and after a sentence.
         embeddings: Gives each of some pieces its row, so that the whole table need not be in memory.
-        positions: What is added at each place of the window.
-        norm: The normalisation of that sum.
-        layers: Those that run.
-        heads: Of the attention.
-        epsilon: Of every normalisation.
+        positions: The position embeddings, plus the embedding of token type 0.
+        norm: The layer normalisation after the embeddings.
+        layers: The layers that run.
+        heads: The number of attention heads.
+        epsilon: The epsilon of every layer normalisation.
+        revision: The model's commit on Hugging Face, if it came from there.
     """
 
     split: Callable[[list[str]], list[list[int]]]
@@ -45,42 +48,40 @@ class Encoder:
     layers: tuple[Layer, ...]
     heads: int
     epsilon: float
+    revision: str | None = None
 
     def __call__(self, sentences: Sequence[Sequence[str]]) -> list[Pieces]:
         """The states of the last layer. A sentence that is longer than the window is read in overlapping parts."""
         words = list(dict.fromkeys(itertools.chain.from_iterable(sentences)))
         pieces = dict(zip(words, (each[:MAX_PIECES] for each in self.split(words)), strict=True))
         found, parts, kept = list[Any](), [], []
+        window = min(WINDOW, len(self.positions))
         for sentence in sentences:
             ids = [piece for word in sentence for piece in pieces[word]]
             numbers = np.repeat(np.arange(len(sentence)), [len(pieces[word]) for word in sentence])
             found.append(Pieces._make([np.empty((len(ids), self.positions.shape[1]), np.float32), numbers]))
-            for first, last, own in _windows(len(ids), len(self.positions) - 2):
+            for first, last, own in _windows(len(ids), window - 2):
                 parts.append([self.marks[0], *ids[first:last], self.marks[1]])
                 kept.append((found[-1].states[own], slice(1 + own.start - first, 1 + own.stop - first)))
-        for part, states in self._states(parts):
+        for part, states in self._states(parts, window):
             place, own = kept[part]
             place[:] = states[own]
         return found
 
-    def _states(self, parts: list[list[int]]) -> Iterator[tuple[int, np.ndarray]]:
-        """Each part's number and states. Parts are packed into rows, so that hardly any work is spent on padding."""
-        for shorter, length in itertools.pairwise(sorted({0, min(SHORT, len(self.positions)), len(self.positions)})):
-            rows = _packed(
-                {number: len(ids) for number, ids in enumerate(parts) if shorter < len(ids) <= length}, length
-            )
-            size = for_device(*CALL_PIECES) // length
-            while rows:
-                count = size if 2 * len(rows) > size else 1
-                some, rows = rows[:count], rows[count:]
-                inputs, places = np.zeros((3, count, length), np.int32), {}
-                for row, numbers in enumerate(some):
-                    ends = itertools.pairwise(itertools.accumulate((len(parts[n]) for n in numbers), initial=0))
-                    for number, (first, last) in zip(numbers, ends, strict=True):
-                        inputs[:, row, first:last] = parts[number], range(last - first), [last] * (last - first)
-                        places[number] = row, slice(first, last)
-                states = self._run(inputs)
-                yield from ((number, states[place]) for number, place in places.items())
+    def _states(self, parts: list[list[int]], length: int) -> Iterator[tuple[int, np.ndarray]]:
+        """Each part's number and states. Parts are packed into rows of that length, to spend little on padding."""
+        rows, size = _packed(list(map(len, parts)), length), for_device(*CALL_PIECES) // length
+        while rows:
+            count = size if 2 * len(rows) > size else 1
+            some, rows = rows[:count], rows[count:]
+            inputs, places = np.zeros((3, count, length), np.int32), {}
+            for row, numbers in enumerate(some):
+                ends = itertools.pairwise(itertools.accumulate((len(parts[n]) for n in numbers), initial=0))
+                for number, (first, last) in zip(numbers, ends, strict=True):
+                    inputs[:, row, first:last] = parts[number], range(last - first), [last] * (last - first)
+                    places[number] = row, slice(first, last)
+            states = self._run(inputs)
+            yield from ((number, states[place]) for number, place in places.items())
 
     def _run(self, inputs: np.ndarray) -> np.ndarray:
         ids, places, owners = inputs
@@ -103,11 +104,11 @@ def _windows(count: int, size: int) -> Iterator[tuple[int, int, slice]]:
         yield first, min(first + size, count), slice(*edge)
 
 
-def _packed(sizes: dict[int, int], length: int) -> list[list[int]]:
-    """Rows of that length for things of these sizes: the longest first, each in the fullest row that has room."""
+def _packed(sizes: list[int], length: int) -> list[list[int]]:
+    """Best-fit decreasing bin packing: for each row of that length, the numbers of the parts that go into it."""
     rows: list[list[int]] = []
     by_room: list[list[list[int]]] = [[] for _ in range(length + 1)]
-    for number in sorted(sizes, key=sizes.__getitem__, reverse=True):
+    for number in sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True):
         room = next((room for room in range(sizes[number], length) if by_room[room]), length)
         if room == length:
             rows.append([])

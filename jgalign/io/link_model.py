@@ -18,6 +18,7 @@ from jgalign.io.errors import InputError
 FORMAT_VERSION = 2
 SIDES = ("source", "target")
 METRIC = ("metric_matrix", "metric_scale")
+PROBE = "probe_states"
 ARRAYS = (
     "description",
     "prior",
@@ -31,7 +32,15 @@ ARRAYS = (
 def write_link_model(path: Path | str, trained: Trained) -> None:
     """Save all that training has learned."""
     words, config, table, counts, positions, encoder = trained
-    description = {"words": words, "config": dataclasses.asdict(config), "encoder": encoder and encoder[:2]}
+    description: dict[str, object] = {
+        "words": words,
+        "config": dataclasses.asdict(config),
+        "encoder": encoder and encoder[:2],
+    }
+    probe_words, probe_states = encoder.probe if encoder and encoder.probe else (None, None)
+    if encoder:
+        # These fields are optional in version 2.
+        description |= {"encoder_revision": encoder.revision, "probe_words": probe_words}
     arrays = {
         "description": np.frombuffer(json.dumps(description, default=float).encode(), np.uint8),
         "prior": table.prior,
@@ -39,6 +48,7 @@ def write_link_model(path: Path | str, trained: Trained) -> None:
         "positions": positions,
         "position_counts": counts.positions,
         **(dict(zip(METRIC, encoder.metric, strict=True)) if encoder else {}),
+        **({PROBE: probe_states} if probe_words else {}),
     }
     for name, side, null in zip(SIDES, table[:2], counts.null[::-1], strict=True):
         arrays |= {f"{name}_words": side.words, f"{name}_counts": side.counts, f"{name}_null_counts": null}
@@ -48,7 +58,7 @@ def write_link_model(path: Path | str, trained: Trained) -> None:
 def read_link_model(path: Path | str) -> Trained:
     """Load what `write_link_model` saved."""
     path = Path(path)
-    arrays = read_arrays(path, ARRAYS, METRIC, newest=FORMAT_VERSION)
+    arrays = read_arrays(path, ARRAYS, (*METRIC, PROBE), newest=FORMAT_VERSION)
     try:
         description = json.loads(arrays.pop("description").tobytes())
         (source, target), config = description["words"], Config(**description["config"])
@@ -62,7 +72,10 @@ def read_link_model(path: Path | str) -> Trained:
         whole = jax.tree.all(jax.tree.map(lambda a, b: a.shape == b.shape and np.isfinite(a).all(), found, expected))
         if encoder := description.get("encoder"):
             matrix, scale = (arrays[name].astype(np.float32) for name in METRIC)
-            encoder = EncoderNote(str(encoder[0]), int(encoder[1]), Metric(*jax.device_put((matrix, scale))))
+            revision, words = description.get("encoder_revision"), description.get("probe_words")
+            probe = (list(map(str, words)), arrays[PROBE].astype(np.float32)) if words else None
+            metric = Metric(*jax.device_put((matrix, scale)))
+            encoder = EncoderNote(str(encoder[0]), int(encoder[1]), metric, revision and str(revision), probe)
             whole &= (matrix.shape, scale.shape) == ((len(matrix),) * 2, ()) and bool(np.isfinite(matrix * scale).all())
     except (ValueError, TypeError, LookupError, AttributeError):
         whole = False

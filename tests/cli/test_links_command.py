@@ -131,3 +131,20 @@ def test_a_packed_model_loads_and_refuses_text_with_its_sides_swapped(run):
     assert run("links", "text", "--load", "m.npz.gz")[1] == first
     status, _, errors = run("links", "text", "--load", "m.npz.gz", "--columns", 2, 1)
     assert (status, "sides are swapped" in errors) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "pair"),
+    [
+        ("bpe", "su@@ n moon ||| лу@@ на сол@@ нце"),
+        ("wordpiece", "su ##n moon ||| лу ##на сол ##нце"),
+        ("sentencepiece", "▁su n ▁moon ||| ▁лу на ▁сол нце"),
+    ],
+)
+def test_gold_links_count_words_when_the_output_does(run, kind, pair):
+    write("pieces", f"{pair}\n" * 2)
+    write("gold", "0-1 1-0\n")
+    command = "links", "pieces", "--subwords", kind, "--gold", "gold"
+    assert run(*command)[:2] == (0, "0-1 1-0\n" * 2)
+    write("gold", "2-0\n")
+    assert "lies outside pair 1; positions count whole words" in run(*command)[2]

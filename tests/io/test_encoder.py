@@ -17,22 +17,32 @@ PIECES = ["[UNK]", "[CLS]", "[SEP]", *"abcdefgh", *(f"##{letter}" for letter in 
 WIDTH, WINDOW = 8, 12
 
 
-def saved(folder, kind="bert"):
+def saved(folder, kind="bert", max_positions=WINDOW, seed=0, **changes):
     tokenizer = tokenizers.Tokenizer(tokenizers.models.WordPiece(dict(zip(PIECES, range(99), strict=False))))
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
     tokenizer.post_processor = tokenizers.processors.BertProcessing(("[SEP]", 2), ("[CLS]", 1))
     tokenizer.enable_truncation(2)
     tokenizer.save(str(folder / "tokenizer.json"))
-    sizes = {"word": len(PIECES), "position": WINDOW + 2 * (kind != "bert"), "token_type": 2}
+    sizes = {"word": len(PIECES), "position": max_positions + 2 * (kind != "bert"), "token_type": 2}
     shapes = {f"embeddings.{name}_embeddings.weight": (size, WIDTH) for name, size in sizes.items()}
     for name in ("embeddings.LayerNorm", *(f"encoder.layer.{n}.{part}" for n in range(3) for part in PARTS)):
         shapes |= {f"{name}.weight": (WIDTH,) * (2 - ("Norm" in name)), f"{name}.bias": (WIDTH,)}
-    weights = {name: normal(seed, *shape) / 2 for seed, (name, shape) in enumerate(shapes.items())}
+    weights = {name: normal(n, *shape) / 2 for n, (name, shape) in enumerate(shapes.items(), seed)}
     prefix = "bert." if kind == "bert" else "roberta."
     safetensors.numpy.save_file({prefix + name: part for name, part in weights.items()}, folder / "model.safetensors")
     config = {"model_type": kind, "hidden_act": "gelu", "num_hidden_layers": 3, "num_attention_heads": 2}
-    (folder / "config.json").write_text(json.dumps(config | {"layer_norm_eps": 1e-5, "pad_token_id": 1}))
+    (folder / "config.json").write_text(json.dumps(config | {"layer_norm_eps": 1e-5, "pad_token_id": 1} | changes))
     return {name: part.astype(float) for name, part in weights.items()}
+
+
+def sharded(folder):
+    """Split a saved model into a shard for each layer. The first also holds the embeddings."""
+    weights = safetensors.numpy.load_file(folder / "model.safetensors")
+    (folder / "model.safetensors").unlink()
+    shards = {name: f"part-{name.split('.')[3] if '.layer.' in name else 0}.safetensors" for name in weights}
+    for shard in set(shards.values()):
+        safetensors.numpy.save_file({name: weights[name] for name in shards if shards[name] == shard}, folder / shard)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
 
 
 def plain(weights, text, skipped=0):
@@ -69,6 +79,48 @@ def test_text_past_the_window_is_read_whole(tmp_path):
     windows = [plain(weights, " ".join(words[first : first + 10])) for first in (0, 5, 10)]
     expected = np.r_[windows[0][:7], windows[1][2:7], windows[2][2:]]
     np.testing.assert_allclose(read_encoder(tmp_path)([words])[0].states, expected, atol=1e-4)
+
+
+def test_a_model_with_thousands_of_positions_reads_long_text_in_short_windows(tmp_path):
+    weights, words = saved(tmp_path, max_positions=8192), list("abcdefgh" * 150)
+    states = read_encoder(tmp_path)([words])[0].states
+    np.testing.assert_allclose(states[:60], plain(weights, " ".join(words[:126]))[:60], atol=1e-4)
+    np.testing.assert_allclose(states[-60:], plain(weights, " ".join(words[-126:]))[-60:], atol=1e-4)
+
+
+def test_shards_are_read_as_one_model_and_a_missing_one_is_named(tmp_path):
+    weights = saved(tmp_path)
+    sharded(tmp_path)
+    np.testing.assert_allclose(read_encoder(tmp_path)([["a", "b"]])[0].states, plain(weights, "a b"), atol=1e-4)
+    (tmp_path / "part-1.safetensors").unlink()
+    with pytest.raises(InputError, match=r"has no part-1\.safetensors; .* lists that shard"):
+        read_encoder(tmp_path)
+    (tmp_path / "model.safetensors.index.json").unlink()
+    with pytest.raises(InputError, match="pickled weights are never read"):
+        read_encoder(tmp_path)
+
+
+def test_a_config_may_leave_out_what_has_a_default(tmp_path):
+    saved(tmp_path, "roberta")
+    (tmp_path / "config.json").write_text('{"model_type": "roberta", "num_hidden_layers": 3, "num_attention_heads": 2}')
+    encoder = read_encoder(tmp_path)
+    assert (encoder.epsilon, len(encoder.positions)) == (1e-12, WINDOW)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("is_decoder", True),
+        ("hidden_act", "relu"),
+        ("position_embedding_type", "rotary"),
+        ("num_attention_heads", 3),
+        ("layer_norm_eps", "small"),
+    ],
+)
+def test_a_config_that_cannot_be_run_is_refused_by_its_field(tmp_path, key, value):
+    saved(tmp_path, **{key: value}, hidden_size=WIDTH)
+    with pytest.raises(InputError, match=f"has {key} "):
+        read_encoder(tmp_path)
 
 
 def test_what_is_missing_or_unknown_is_named(tmp_path, monkeypatch):
