@@ -18,6 +18,7 @@ from jgalign.bitext.table import Emitted, Given, Side, Table, margins, null_tran
 from jgalign.bitext.text import Bitext, Sentences
 from jgalign.bitext.training import Trained
 from jgalign.ops.compiling import stage
+from jgalign.text.words import plain_spelling, split_form
 
 # In nats, beyond half of one for each token.
 SWAP_EVIDENCE = 3.0
@@ -27,11 +28,15 @@ Way = tuple[Given, Emitted, Array, Array]
 
 
 class Lookup:
-    """The model, summed up by word. A word that it lacks has a stand-in: one for each prefix, and one for no prefix."""
+    """The model, summed up by word.
+
+    A word that the model lacks takes the row of another spelling of it, or of a form that contains it, such as l'homme.
+    Failing that, it has a stand-in: one for each prefix, and one for no prefix.
+    """
 
     def __init__(self, trained: Trained) -> None:
         self.config, own = trained.config, jax.device_get(trained.table)
-        self.rows = [{word: row for row, word in enumerate(words)} for words in trained.words]
+        self.rows = [_word_rows(words, side.counts) for words, side in zip(trained.words, own[:2], strict=True)]
         self.stand_ins = [
             {
                 word.casefold()[: self.config.prefix]: len(words) + n
@@ -102,8 +107,25 @@ class Lookup:
 
     def _rows(self, words: list[str], language: int) -> np.ndarray:
         rows, stand_ins, last = self.rows[language], self.stand_ins[language], len(self.sides[language].counts) - 1
-        found = (rows[w] if w in rows else stand_ins.get(w.casefold()[: self.config.prefix], last) for w in words)
+        spellings = (word if word in rows else plain_spelling(word) for word in words)
+        found = (rows[w] if w in rows else stand_ins.get(w.casefold()[: self.config.prefix], last) for w in spellings)
         return np.fromiter(found, np.int32, len(words))
+
+
+def _word_rows(words: list[str], counts: Any) -> dict[str, int]:
+    """Each word's row, and for each plain word that the model has only in other forms, the commonest form's row."""
+    rows = {word: row for row, word in enumerate(words)}
+    forms = [row for row in np.argsort(-counts, kind="stable").tolist() if not _is_plain(words[row])]
+    for row in forms:
+        rows.setdefault(plain_spelling(words[row]), row)
+    for row in forms:
+        for word, _, _ in split_form(words[row].strip()):
+            rows.setdefault(word, row)
+    return rows
+
+
+def _is_plain(word: str) -> bool:
+    return word.isalnum() and plain_spelling(word) == word
 
 
 def _with_stand_ins(side: Any) -> Any:

@@ -29,7 +29,8 @@ def whole(options: argparse.Namespace) -> Passage:
 def in_parts(options: argparse.Namespace, faulty: Callable[[InputError], None]) -> Iterator[Passage]:
     """A text for a saved model. In a live one, a `faulty` line stands for an empty pair."""
     if is_live(options):
-        blocks = arriving_pairs(options.bitext, options.encoding, _columns(options), faulty)
+        check = not (options.tokenised or options.raw)
+        blocks = arriving_pairs(options.bitext, options.encoding, _columns(options), faulty, check=check)
     else:
         # A fault anywhere in a file is found before the work starts.
         files = [path for path in (options.bitext, options.target) if path]
@@ -57,7 +58,7 @@ def _pairs(options: argparse.Namespace) -> Iterator[Sequence[str]]:
 def _passage(options: argparse.Namespace, pairs: Iterator[Sequence[str]] | list[Sequence[str]], first: int) -> Passage:
     paths = options.bitext, options.target or options.bitext
     found = passage(pairs, paths, first, raw=options.raw)
-    if first == 1 and not (options.tokenised or options.raw):
+    if first == 1 and not (options.tokenised or options.raw or is_live(options)):
         for path, side in zip(paths, found.text, strict=True):
             check_segmented(path, zip(side.words, side.counts().tolist(), strict=True))
     return found

@@ -47,26 +47,27 @@ def read_text(files: list[Path], scratch: BinaryIO, options: argparse.Namespace,
         options.encoding,
         tokenised=options.tokenised,
         split=functools.partial(_raw_words, lower=not options.keep_case) if options.raw else None,
+        text_field=options.text_field,
     )
     check_writable(files[0], Table(corpus.words, np.empty(0)), Path("vectors.npz"))
     return corpus
 
 
 def _raw_words(line: str, *, lower: bool) -> list[str]:
-    from jgalign.io.tokens import tokenise
+    from jgalign.io.tokens import word_spans
 
-    return tokenise(line.lower() if lower else line)[0]
+    return [word for word, _, _ in word_spans(line.lower() if lower else line)]
 
 
 def coverage(text: Text) -> dict[str, int]:
-    """How much was trained, and how much left out."""
+    """The size of the vocabulary and the text, the epochs, and the tokens that were left out."""
     corpus = text.corpus
     left_out = corpus.tokens - int(corpus.counts.sum())
     return {"words": len(corpus.words), "epochs": text.passes, "tokens": corpus.tokens, "tokens_left_out": left_out}
 
 
 def left_out_note(texts: Sequence[Text], options: argparse.Namespace) -> str:
-    """The same in a sentence."""
+    """A sentence that says how many tokens of each text were left out."""
     counts = [(each["tokens_left_out"], each["tokens"]) for each in map(coverage, texts)]
     shares = " and ".join(f"{part:,} of {whole:,} tokens ({part / whole:.1%})" for part, whole in counts)
     causes = f"seen under {options.min_count} times, longer than {MAX_WORD_BYTES} bytes or past --max-words"

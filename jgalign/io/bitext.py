@@ -7,8 +7,10 @@ from pathlib import Path
 
 from jgalign.bitext.text import MAX_TOKENS, Bitext
 from jgalign.io.columns import csv_rows, trimmed, unquoted
+from jgalign.io.documents import JSON_START
 from jgalign.io.errors import InputError
 from jgalign.io.passages import passage
+from jgalign.io.segmentation import check_segmented
 from jgalign.io.streams import content_suffix
 from jgalign.io.text import BLANKS, arriving_lines, every_line
 
@@ -53,17 +55,26 @@ def read_pairs(path: Path, target: Path | None, encoding: str, columns: tuple[in
 
 
 def arriving_pairs(
-    path: Path, encoding: str, columns: tuple[int, int] | None, faulty: Callable[[InputError], None]
+    path: Path, encoding: str, columns: tuple[int, int] | None, faulty: Callable[[InputError], None], *, check: bool
 ) -> Iterator[list[Pair]]:
-    """The pairs of a pipe, as many at a time as have arrived. Each line stands alone, and a `faulty` one is empty."""
+    """The pairs of a pipe, as many at a time as have arrived. Each line stands alone, and a `faulty` one is empty.
+
+    With `check`, a line that is not cut into words is faulty too.
+    """
     numbers = itertools.count(1)
 
-    def pair(line: str) -> Pair:
+    def pair(line: str | InputError) -> Pair:
+        number = next(numbers)
         try:
-            return _spaced(next(_joined(path, iter([line]), columns, next(numbers))))
+            if isinstance(line, InputError):
+                raise line
+            sides = _spaced(next(_joined(path, iter([line]), columns, number)))
+            for side in sides if check else ():
+                check_segmented(path, ((token, 1) for token in side.split()), number)
         except InputError as error:
             faulty(error)
             return "", ""
+        return sides
 
     return (list(map(pair, lines)) for lines in arriving_lines(path, encoding) if lines)
 
@@ -81,6 +92,8 @@ def _peeked(lines: Iterator[str]) -> tuple[list[str], Iterator[str]]:
 def sentences(path: Path, lines: Iterator[str]) -> Iterator[Sentence]:
     """Each line's id and its text without that, if the file's lines begin with ids."""
     head, lines = _peeked(lines)
+    if len(head) > 1 and all(map(JSON_START.match, head)):
+        raise InputError(path, "is JSON Lines; give parallel text as plain sentences, one on each line")
     form = next((form for form in IDS if 2 * sum(map(bool, map(form.fullmatch, head))) > len(head)), None)
     for number, line in enumerate(lines, 1):
         if form is None or not line.strip(BLANKS):

@@ -1,26 +1,33 @@
-"""A tokenised text, read once into a file of numbers from which training draws at random."""
+"""A text, read once into a file of numbers from which training draws at random."""
 
-import codecs
 import collections
 import hashlib
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+import unicodedata
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from jgalign.io.documents import text_blocks
 from jgalign.io.errors import InputError
-from jgalign.io.segmentation import check_segmented
-from jgalign.io.streams import STANDARD, open_bytes
-from jgalign.io.text import check_not_binary, not_utf8
+from jgalign.io.segmentation import UNSPACED, check_segmented
+from jgalign.io.streams import STANDARD
+from jgalign.text.wrapping import runs_on, wrap_width
 from jgalign.training.batches import END_OF_LINE, UNKNOWN
 
-READ_BYTES = 1 << 20
 # Longer tokens are no words, and an archive's list of words takes the room of its longest for each.
 MAX_WORD_BYTES = 200
-# No UTF-8 text holds this byte, so it can stand for a line's end among the tokens.
-LINE_MARK = b"\xff"
+# No UTF-8 text holds these bytes, so among the tokens they can stand for a line's end, and for one inside a paragraph.
+LINE_MARK, WRAP_MARK = b"\xff", b"\xfe"
+# Their numbers. Tokens are numbered from 1.
+LINE_NUMBER, WRAP_NUMBER = 0, -1
+NO_BREAK_SPACE = "\u00a0".encode()
+# So many lines of each block show whether it is hard-wrapped.
+SAMPLE_LINES = 1000
+# Accents are composed in a text that has decomposed ones in at least this share of its tokens.
+DECOMPOSED = 0.001
 
 
 class Corpus(NamedTuple):
@@ -33,7 +40,7 @@ class Corpus(NamedTuple):
         tokens: The number of tokens, in the vocabulary or not.
         digest: A hash of the text as training sees it.
         numbers: An open file with an int32 for each token.
-        rows: The vocabulary's row for each of those numbers.
+        rows: The vocabulary's row for each of those numbers. The last entry is that of `WRAP_NUMBER`.
     """
 
     words: list[str]
@@ -72,66 +79,96 @@ def read_corpus(
     *,
     tokenised: bool = False,
     split: Callable[[str], list[str]] | None = None,
+    text_field: str | None = None,
 ) -> Corpus:
     """Number the tokens of a file, or of several, into the scratch file `numbers`.
 
-    Memory grows with the distinct tokens alone. Unless it is said to be `tokenised`, text without spaces is refused.
-    For raw text, `split` cuts a line into words.
+    Memory grows with the distinct tokens alone. For raw text, `split` cuts a line into words. Other text is refused
+    if it is prose or lacks spaces, and has its accents composed, unless it is said to be `tokenised`.
+    The lines of a hard-wrapped paragraph count as one. In JSON Lines, the text is in `text_field`, or else in "text".
     """
     paths = [path] if isinstance(path, Path) else path
     path = paths[0]
-    index: dict[bytes, int] = collections.defaultdict(itertools.count(1).__next__, {LINE_MARK: 0})
+    index: dict[bytes, int] = collections.defaultdict(itertools.count(1).__next__)
+    index.update({LINE_MARK: LINE_NUMBER, WRAP_MARK: WRAP_NUMBER})
     counts, length, digest = np.zeros(1, np.int64), 0, hashlib.sha256()
     last = np.zeros(1, np.int32)
-    for block in (block for each in paths for block in _blocks(each, encoding)):
-        if split:
-            block = "\n".join(" ".join(split(line)) for line in block.decode().split("\n")).encode()
-        tokens = block.replace(b"\n", b" " + LINE_MARK + b" ").split()
+    for block in (block for each in paths for block in text_blocks(each, encoding, text_field, raw=bool(split))):
+        tokens = _tokens(block if tokenised else _with_plain_spaces(block), split)
         found = np.fromiter(map(index.__getitem__, tokens), np.int32, len(tokens))
         # Blank lines are dropped, so that they change nothing.
         before = np.concatenate([last, found])
-        found, last = found[(found != 0) | (before[:-1] != 0)], before[-1:]
+        found, last = found[(found != LINE_NUMBER) | (before[:-1] != LINE_NUMBER)], before[-1:]
+        numbers.write(found.tobytes())
+        # Stored checkpoints know their text by a digest in which all line ends are alike.
+        found = np.maximum(found, LINE_NUMBER)
+        digest.update(found.tobytes())
         if len(index) > len(counts):
             counts = np.pad(counts, (0, 2 * len(index) - len(counts)))
         np.add.at(counts, found, 1)
-        numbers.write(found.tobytes())
-        digest.update(found.tobytes())
         length += len(found)
         progress(length)
-    tokens = list(index)
-    counts[0] = 0
+    tokens = [b"", *itertools.islice(index, 2, None)]
+    counts, merged = counts[: len(tokens)], None
+    counts[LINE_NUMBER] = 0
     if not (tokenised or split):
-        check_segmented(path, zip(map(bytes.decode, tokens[1:]), counts[1:].tolist(), strict=False))
+        check_segmented(path, zip(map(bytes.decode, tokens[1:]), counts[1:].tolist(), strict=True))
+        if (merged := _first_spellings(tokens, counts)) is not None:
+            counts = np.bincount(merged, counts, len(counts)).astype(np.int64)
     frequent = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= min_count)]
     kept = [number for number in frequent.tolist() if len(tokens[number]) <= MAX_WORD_BYTES][:max_words]
     if len(kept) < 2:
         raise InputError(
             path, f"fewer than two of its {len(tokens) - 1} distinct words occur {min_count} times or more"
         )
-    rows = np.full(len(tokens), UNKNOWN, np.int32)
-    rows[0], rows[kept] = END_OF_LINE, np.arange(len(kept))
+    # Training passes over an unknown word, and so over a line's end inside a paragraph.
+    rows = np.full(len(tokens) + 1, UNKNOWN, np.int32)
+    rows[LINE_NUMBER], rows[kept] = END_OF_LINE, np.arange(len(kept))
     digest.update(b" ".join(tokens[number] for number in kept))
     words = [tokens[number].decode() for number in kept]
+    if merged is not None:
+        rows[:-1], words = rows[merged], [unicodedata.normalize("NFC", word) for word in words]
     return Corpus(words, counts[kept], length, int(counts.sum()), digest.hexdigest(), numbers, rows)
 
 
-def _blocks(path: Path, encoding: str) -> Iterator[bytes]:
-    """Pieces of UTF-8 text that end between tokens, with every line ended by a line feed, however long it is."""
-    line, rest = 1, b""
-    with open_bytes(path, encoding) as file:
-        data = file.read(READ_BYTES).removeprefix(codecs.BOM_UTF8)
-        check_not_binary(path, data)
-        while data:
-            following = file.read(READ_BYTES)
-            data = rest + data + (b"" if following else b"\n")
-            end = max(map(data.rfind, (b" ", b"\t", b"\n", b"\r"))) + 1
-            if len(data) - end > READ_BYTES:
-                raise InputError(path, "holds a megabyte with no space in it; give tokenised text", line)
-            block, rest, data = data[:end], data[end:], following
-            try:
-                block.decode()
-            except UnicodeDecodeError as error:
-                line += block.count(b"\n", 0, error.start)
-                raise InputError(path, not_utf8(plain=block[: error.start].isascii()), line) from None
-            line += block.count(b"\n")
-            yield block.replace(b"\r", b"\n")
+def _with_plain_spaces(block: bytes) -> bytes:
+    """A no-break space is part of a token, as in 10 000, except in a line that has several and no other space."""
+    if NO_BREAK_SPACE not in block:
+        return block
+    return b"\n".join(
+        line.replace(NO_BREAK_SPACE, b" ") if b" " not in line and line.count(NO_BREAK_SPACE) > 1 else line
+        for line in block.split(b"\n")
+    )
+
+
+def _tokens(block: bytes, split: Callable[[str], list[str]] | None) -> list[bytes]:
+    """A block's tokens, with a mark for each line's end. Raw text has its wrapped lines joined before it is cut."""
+    width = wrap_width([line.decode() for line in block.split(b"\n", SAMPLE_LINES)[:SAMPLE_LINES]])
+    if width:
+        lines = block.decode().split("\n")
+        pieces = (
+            _wrapped_line(line, following, raw=bool(split)) if runs_on(line, following, width) else f"{line}\n".encode()
+            for line, following in itertools.pairwise(lines)
+        )
+        block = b"".join(pieces) + lines[-1].encode()
+    if split:
+        block = "\n".join(" ".join(split(line)) for line in block.decode().split("\n")).encode()
+    return block.replace(b"\n", b" " + LINE_MARK + b" ").split()
+
+
+def _wrapped_line(line: str, following: str, *, raw: bool) -> bytes:
+    """A line inside a paragraph, with what joins it to the next."""
+    if not raw:
+        return line.encode() + b" " + WRAP_MARK + b" "
+    inside_word = line.endswith("\u00ad") or (UNSPACED.match(line[-1]) and UNSPACED.match(following))
+    return line.encode() + (b"" if inside_word else b" ")
+
+
+def _first_spellings(tokens: list[bytes], counts: np.ndarray) -> np.ndarray | None:
+    """For each token, the first that is the same with composed accents; or None if hardly any are decomposed."""
+    decomposed = [not (token.isascii() or unicodedata.is_normalized("NFC", token.decode())) for token in tokens]
+    if counts[decomposed].sum() <= DECOMPOSED * counts.sum():
+        return None
+    first: dict[str, int] = {}
+    composed = (unicodedata.normalize("NFC", token.decode()) for token in tokens)
+    return np.array([first.setdefault(word, number) for number, word in enumerate(composed)])

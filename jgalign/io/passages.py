@@ -37,12 +37,12 @@ def passage(pairs: Iterable[Sequence[str]], paths: Sequence[Path], first: int = 
     offsets, counts = [array.array("i"), array.array("i")], [array.array("i"), array.array("i")]
 
     def words(sentence: str, side: int) -> list[str]:
-        from jgalign.io.tokens import tokenise
+        from jgalign.io.tokens import word_spans
 
-        tokens, starts = tokenise(sentence)
-        offsets[side].extend(starts)
-        counts[side].append(len(starts))
-        return tokens
+        found = word_spans(sentence)
+        offsets[side].extend(start for _, start, _ in found)
+        counts[side].append(len(found))
+        return [sentence[start:end] for _, start, end in found]
 
     try:
         text = Bitext.from_pairs(((words(a, 0), words(b, 1)) if raw else (a, b) for a, b in pairs), long.append)

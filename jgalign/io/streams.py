@@ -37,6 +37,8 @@ class _Checked(io.RawIOBase):
     def __init__(self, path: Path, file: Any, live: bool) -> None:
         self.path, self.name = path, getattr(file, "name", "")
         self.text = isinstance(file, io.TextIOWrapper)
+        # In a live stream, an undecodable byte becomes invalid UTF-8, which spoils only its own line.
+        self.errors = "surrogatepass" if live else "strict"
         self.take = (file.readline if self.text else file.read1) if live else file.read
 
     def readable(self) -> bool:
@@ -44,7 +46,7 @@ class _Checked(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         try:
-            data = self.take(len(buffer) // 4).encode() if self.text else self.take(len(buffer))
+            data = self.take(len(buffer) // 4).encode(errors=self.errors) if self.text else self.take(len(buffer))
         except UnicodeError as error:
             raise InputError(self.path, f"not text in the given encoding ({error}); {NOT_TEXT}") from None
         except MemoryError:
@@ -78,7 +80,7 @@ def open_bytes(path: Path, encoding: str = "utf-8", *, live: bool = False) -> It
         if file is not raw:
             stack.enter_context(file)
         if errors or codecs.lookup(name).name != "utf-8":
-            file = io.TextIOWrapper(file, name, errors or None, newline="")
+            file = io.TextIOWrapper(file, name, errors or ("surrogateescape" if live else None), newline="")
         yield io.BufferedReader(_Checked(path, file, live), BLOCK_BYTES)
 
 

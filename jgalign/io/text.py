@@ -40,23 +40,26 @@ def every_line(path: Path, encoding: str = "utf-8") -> Iterator[str]:
         yield from _lines(path, file, stray_returns=True)
 
 
-def arriving_lines(path: Path, encoding: str = "utf-8") -> Iterator[list[str]]:
-    """`every_line` of a pipe, as many at a time as have arrived."""
+def arriving_lines(path: Path, encoding: str = "utf-8") -> Iterator[list[str | InputError]]:
+    """`every_line` of a pipe, as many at a time as have arrived. An error stands for each line that is not text."""
     with open_bytes(path, encoding, live=True) as file:
         yield from _blocks(path, file.read1, stray_returns=True)
 
 
 def _lines(path: Path, file: IO[bytes], *, stray_returns: bool) -> Iterator[str]:
-    return itertools.chain.from_iterable(_blocks(path, file.read, stray_returns=stray_returns))
+    for line in itertools.chain.from_iterable(_blocks(path, file.read, stray_returns=stray_returns)):
+        if isinstance(line, InputError):
+            raise line
+        yield line
 
 
-def _blocks(path: Path, read: Callable[[int], bytes], *, stray_returns: bool) -> Iterator[list[str]]:
+def _blocks(path: Path, read: Callable[[int], bytes], *, stray_returns: bool) -> Iterator[list[str | InputError]]:
     rest, number, plain = b"", 0, True
     while (block := read(BLOCK_BYTES)) or rest:
         if not number:
             check_not_binary(path, rest + block)
             stray_returns &= b"\r" not in block or b"\n" in block
-        data, found = rest + block, list[str]()
+        data, found = rest + block, list[str | InputError]()
         lines = re.findall(b"[^\n]*\n|[^\n]+", data) if stray_returns else data.splitlines(keepends=True)
         rest = lines.pop() if block and not block.endswith(b"\n") else b""
         for raw in lines:
@@ -64,9 +67,8 @@ def _blocks(path: Path, read: Callable[[int], bytes], *, stray_returns: bool) ->
             try:
                 line = raw.decode()
             except UnicodeDecodeError:
-                # A reader that stops before this line is not troubled by it.
-                yield found
-                raise InputError(path, not_utf8(plain=plain), number) from None
+                found.append(InputError(path, not_utf8(plain=plain), number))
+                continue
             plain &= len(line) == len(raw)
             found.append(line.removeprefix("\ufeff" * (number == 1)).rstrip("\r\n").replace("\r", " "))
         yield found

@@ -16,7 +16,7 @@ from jgalign.training.config import Config
 
 @dataclasses.dataclass(frozen=True)
 class Text:
-    """What the host knows of one side.
+    """One language's corpus and training settings, on the host.
 
     Attributes:
         corpus: From `io.corpus.read_corpus`.
@@ -62,12 +62,12 @@ class Text:
             yield state
 
     def embedding(self, state: trainer.State) -> Embedding:
-        """`trainer.embedding`, with the n-grams heard."""
+        """The trained embedding, smoothed by character n-grams."""
         plain = trainer.embedding(state, self.config)
         return plain._replace(mean=self._smoothed(plain.mean))
 
     def centres(self, state: trainer.State) -> Embedding:
-        """The same from the words as centres alone."""
+        """The smoothed embedding from the words' means as centres, without their means as contexts."""
         means = state.words.parameters[:, : self.config.dimension]
         return trainer.embedding(state, self.config)._replace(mean=self._smoothed(means))
 

@@ -1,5 +1,6 @@
 """Raw text, encoders, priors, subwords, the service, and links from elsewhere."""
 
+import io
 import json
 import subprocess
 import sys
@@ -8,7 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from jgalign.bitext.linker import Linker
 from jgalign.io import passages
+from jgalign.io.link_model import read_link_model
 from tests.cli.test_links_command import EXPECTED, LINES, PAIRS, files, write  # noqa: F401
 
 SMALLEST = "sentence-transformers/all-MiniLM-L6-v2"
@@ -24,6 +27,32 @@ def test_raw_text_gives_the_characters_of_each_word(run):
     first = json.loads(lines[1])[0]
     assert run("links", "raw", "--raw")[1].split()[0] == "{},{}-{},{}".format(*first[0], *first[1])
     assert set(run("links", "text", "--format", "words")[1].splitlines()[0].split()) == set(map("<sep>".join, words))
+
+
+def test_prose_needs_raw_or_tokenised(run):
+    write("prose", "Well, he said, it rains. ||| Bon, dit-il, il pleut.\n")
+    status, _, errors = run("links", "prose")
+    assert (status, "pass --raw" in errors, run("links", "prose", "--tokenised")[0]) == (2, True, 0)
+
+
+def test_a_model_knows_its_words_in_other_spellings_and_inside_elisions(run):
+    """Earlier releases saved raw words as they were written."""
+    write("two", "l\u2019homme e\u0301te\u0301 ||| лето мужчина\n" * 2)
+    write("gold", "0-1 1-0\n")
+    run("links", "two", "--gold", "gold", "--save", "m.npz")
+    linker = Linker(read_link_model("m.npz"))
+    for source in ("l'homme été", "homme été", "l\u02bchomme \u200eété"):
+        assert [link[:2] for link in linker(source, "лето мужчина")] == [(0, 1), (1, 0)]
+
+
+@pytest.mark.parametrize(("encoding", "bad"), [("utf-8", b"caf\xe9"), ("gbk", b"\xff"), ("utf-8", b"so, so, so, so")])
+def test_the_service_outlives_a_bad_byte_and_a_line_of_prose(run, monkeypatch, encoding, bad):
+    run("links", "text", "--save", "m.npz")
+    monkeypatch.setattr(Linker, "warm_up", lambda _: None)
+    requests = LINES[0].encode(encoding) + bad + b" ||| x\n" + LINES[1].encode(encoding)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(requests))))
+    status, output, errors = run("links", "-", "--load", "m.npz", "--encoding", encoding)
+    assert (status, output, "line 2: " in errors) == (2, f"{EXPECTED[0]}\n{EXPECTED[1]}", True)
 
 
 @pytest.mark.parametrize(

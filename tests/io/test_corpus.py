@@ -7,7 +7,7 @@ import tarfile
 import numpy as np
 import pytest
 
-from jgalign.io import corpus
+from jgalign.io import corpus, documents
 from jgalign.io.errors import InputError
 from jgalign.io.vectors import read_table
 
@@ -33,7 +33,7 @@ def read(tmp_path, content, name="text.txt"):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_texts_as_saved_read_alike(tmp_path, monkeypatch, block, name, content):
-    monkeypatch.setattr(corpus, "READ_BYTES", block)
+    monkeypatch.setattr(documents, "READ_BYTES", block)
     text = read(tmp_path, content, name)
     assert (text.words, text.counts.tolist()) == (["b", "été", "a\u00a0b"], [3, 2, 2])
     assert text.read(0, 99).tolist() == [1, 0, 0, -1, -2, 1, 2, 0, -1, 2, -1]
