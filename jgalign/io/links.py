@@ -31,9 +31,10 @@ def link_names(links: Links, part: Passage, kind: LinkFormat) -> Names:
     lines, names = np.repeat(np.arange(len(links.counts)), links.counts), list[list[Any]]()
     for index, (side, places) in enumerate(zip(part.text, (links.source, links.target), strict=True)):
         tokens = side.starts()[lines] + places
-        words = [side.words[token] for token in side.tokens[tokens].tolist()]
-        starts = part.offsets[index][tokens].tolist() if part.offsets and kind == "offsets" else None
-        names.append(words if starts is None else [(n, n + len(word)) for n, word in zip(starts, words, strict=True)])
+        if part.offsets and kind == "offsets":
+            names.append(part.offsets[index][tokens].tolist())
+        else:
+            names.append([side.words[token] for token in side.tokens[tokens].tolist()])
     return list(zip(*names, strict=True))
 
 

@@ -22,7 +22,8 @@ class Passage(NamedTuple):
         text: Their words.
         first: The number of the first one's line, from 1.
         too_long: The places, from 0, of those that were left empty for their length.
-        offsets: For raw text, the character in its sentence at which each token of each side starts.
+        offsets: For raw text, a row for each token of each side: its first character in the sentence, and the one past
+            its last.
     """
 
     text: Bitext
@@ -40,16 +41,18 @@ def passage(pairs: Iterable[Sequence[str]], paths: Sequence[Path], first: int = 
         from jgalign.io.tokens import word_spans
 
         found = word_spans(sentence)
-        offsets[side].extend(start for _, start, _ in found)
+        offsets[side].extend(place for _, *span in found for place in span)
         counts[side].append(len(found))
-        return [sentence[start:end] for _, start, end in found]
+        return [word for word, _, _ in found]
 
     try:
         text = Bitext.from_pairs(((words(a, 0), words(b, 1)) if raw else (a, b) for a, b in pairs), long.append)
     except TooLarge as error:
         raise InputError(paths[error.side], error.cause, first + error.number - 1) from None
     kept = [
-        np.array(each)[np.repeat(text.source.lengths > 0, n)] for each, n in zip(offsets, counts, strict=True) if raw
+        np.array(each).reshape(-1, 2)[np.repeat(text.source.lengths > 0, n)]
+        for each, n in zip(offsets, counts, strict=True)
+        if raw
     ]
     return Passage(text, first, [number - 1 for number in long], kept or None)
 

@@ -29,6 +29,12 @@ def test_raw_text_gives_the_characters_of_each_word(run):
     assert set(run("links", "text", "--format", "words")[1].splitlines()[0].split()) == set(map("<sep>".join, words))
 
 
+def test_raw_spellings_are_one_word_and_keep_their_offsets(run):
+    write("raw", "l'été ||| l'été\n", "l\u2019e\u0301te\u0301 ||| \u202bl'é\u00adté\n")
+    assert run("links", "raw", "--raw", "--format", "words")[1] == "l'<sep>l' été<sep>été\n" * 2
+    assert run("links", "raw", "--raw")[1] == "0,2-0,2 2,5-2,5\n0,2-1,3 2,7-3,7\n"
+
+
 def test_prose_needs_raw_or_tokenised(run):
     write("prose", "Well, he said, it rains. ||| Bon, dit-il, il pleut.\n")
     status, _, errors = run("links", "prose")
