@@ -116,16 +116,16 @@ def apply(parser: ArgumentParser) -> None:
     )
     add("--out", type=Path, required=True, metavar="FILE", help="the file to write, in the format of its name")
     add("--exact", action="store_true", help="write whole covariances, not just their diagonals")
-    add("--underscores", action="store_true", help="write _ for a space inside a word")
+    _writing(parser)
 
 
 def convert(parser: ArgumentParser) -> None:
-    """Write vectors in another format: .vec, .tsv, .csv, .bin, .npz, .npy or .safetensors, plain or packed."""
+    """Write vectors as .vec, .tsv, .csv, .bin, .npz, .npy, .safetensors, .parquet, .arrow or .jsonl."""
     add = parser.add_argument
     add("vectors", type=Path, metavar="IN", help="the file to read; .gz, .bz2, .xz, .zst and .zip are unpacked")
     add("out", type=Path, metavar="OUT", help="the file to write, in the format of its name")
     add("--words", type=Path, metavar="FILE", help="the words of a file that holds only numbers, one a line")
-    add("--underscores", action="store_true", help="write _ for a space inside a word")
+    _writing(parser)
     add("--means-only", action="store_true", help="leave out the covariances of Gaussians")
 
 
@@ -251,9 +251,7 @@ def add_shared(parser: ArgumentParser, command: str) -> None:
     if command == "symmetrise":
         return
     if command != "lexicon":
-        add(
-            "--tensor", action="append", default=[], metavar="NAME", help="a safetensors file's matrix; may be repeated"
-        )
+        _reading(parser)
     if command in ("align", "join", "train", "lexicon"):
         add("--seed", type=integer(0, 2**32 - 1), default=0, metavar="N", help="(default: %(default)s)")
     if command in ("train", "lexicon", "links"):
@@ -262,6 +260,21 @@ def add_shared(parser: ArgumentParser, command: str) -> None:
         add("--max-words", type=integer(1), metavar="N", help="read only the first N rows of each file of vectors")
     if command not in ("translate", "neighbours", "evaluate"):
         add("--overwrite", action="store_true", help="replace earlier results")
+
+
+def _reading(parser: ArgumentParser) -> None:
+    for option, meaning in (
+        ("--tensor", "a safetensors file's matrix"),
+        ("--id-column", "a table's column of words or ids"),
+        ("--vector-column", "a table's column of vectors, or a pattern such as 'dim_*'"),
+    ):
+        parser.add_argument(option, action="append", default=[], metavar="NAME", help=f"{meaning}; may be repeated")
+
+
+def _writing(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--underscores", action="store_true", help="write _ for a space inside a word")
+    add("--one-cell", action="store_true", help="in .csv or .tsv, write each vector as a list in one cell")
 
 
 def _search(parser: ArgumentParser) -> None:

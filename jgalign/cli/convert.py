@@ -5,11 +5,12 @@ import argparse
 from jgalign.cli.console import DONE, ProgressLine, conclude
 from jgalign.cli.inputs import read_vectors
 from jgalign.io.output import new_files
-from jgalign.io.vectors import check_writable, files_of, write_table
+from jgalign.io.vectors import check_format, check_writable, files_of, write_table
 
 
 def run(options: argparse.Namespace) -> int:
     """Write the vectors in the format of the output's name."""
+    check_format(options.out, one_cell=options.one_cell)
     inputs = [*files_of(options.vectors), *filter(None, [options.words])]
     with (
         new_files(files_of(options.out, writing=True), inputs, overwrite=options.overwrite) as path,
@@ -21,7 +22,7 @@ def run(options: argparse.Namespace) -> int:
         if options.underscores:
             table = table.with_underscores(options.vectors)
         check_writable(options.vectors, table, options.out, whole=True)
-        write_table(path, table)
+        write_table(path, table, one_cell=options.one_cell)
     words, dimension = table.vectors.shape
     repeated = f", without {table.duplicates:,} repeated ones" if table.duplicates else ""
     facts = {"words": words, "dimension": dimension, "repeated_words_left_out": table.duplicates}

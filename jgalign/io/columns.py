@@ -2,17 +2,18 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from jgalign.io.errors import InputError
+from jgalign.io.limits import MAX_LINE_BYTES
 from jgalign.io.streams import content_suffix, plain_name
 from jgalign.io.text import BLANKS, GAP, numbered_lines
 
 # A title may take this many lines above a heading.
 TITLE_LINES = 4
-# Excel's hint, which the lines after it make needless.
+# Excel's line that names the separator. It is skipped, since the other lines show the separator too.
 SEPARATOR_LINE = re.compile("sep=.")
 # What a heading may call a column of words.
 WORD_NAMES = re.compile(r"(?i)(word|token|term|label|name|key|item|text|lemma|vocab|vocabulary)s?")
@@ -20,34 +21,50 @@ WORD_NAMES = re.compile(r"(?i)(word|token|term|label|name|key|item|text|lemma|vo
 QUOTED = re.compile(r'"(?! )([^"]|"")*(?<! )"')
 # A spreadsheet runs a cell that begins so, unless an apostrophe comes first.
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
+# What programs and people write for a missing value.
+MISSING = re.compile(r"(?i)|n/?a|#n/a|none|null|-|\?|\\N|#[a-z/0]+[!?]")
+
+# A line number, and the cells of the row that ends there.
+Row = tuple[int, list[str]]
 
 
 class Rows(NamedTuple):
     """What sets a table's columns apart, and each row's line number and cells."""
 
     separator: str
-    rows: list[tuple[int, list[str]]]
+    rows: list[Row]
+
+
+def choose_separator(lines: Iterable[str], columns: int, marks: str = "\t;, ") -> str:
+    """The first of `marks` that gives the most lines at least so many `columns`, or the last if none fits half.
+
+    >>> choose_separator(["cat;0,5", "dog;1,5"], 2), choose_separator(['"a;b",1'], 2)
+    (';', ',')
+    """
+    lines = [line.strip(" ") for line in lines if line.strip("\t,;")]
+    outside_quotes = [QUOTED.sub("", line) for line in lines]
+
+    def fitting(mark: str) -> int:
+        searched = outside_quotes if mark in ";," else lines
+        return sum(line.count(mark) >= columns - 1 and (mark != " " or "\t" not in line) for line in searched)
+
+    best = max(marks, key=fitting)
+    return best if 2 * fitting(best) >= sum(not line.startswith("#") for line in lines) else marks[-1]
 
 
 def read_rows(path: Path, encoding: str, columns: int) -> Rows:
     """A table of at least so many `columns`, set apart by tabs, semicolons, commas or spaces.
 
-    The separator is the first of those that gives the most lines enough cells. Empty rows, and empty cells at a
-    row's end, are left out.
+    Empty rows, and empty cells at a row's end, are left out.
     """
     lines = [(number, line) for number, line in numbered_lines(path, encoding) if not SEPARATOR_LINE.fullmatch(line)]
-    data = [line.strip(" ") for _, line in lines if line.strip("\t,;")]
-
-    def fitting(mark: str) -> int:
-        return sum(line.count(mark) >= columns - 1 and (mark != " " or "\t" not in line) for line in data)
-
-    separator = max("\t;, ", key=fitting)
+    separator = choose_separator((line for _, line in lines), columns)
     if separator in ";,":
         rows = csv_rows(path, lines, separator)
     else:
         # A title above a table of tabs stays one cell. Further down, two tables may have been joined.
         title = next((place for place, (_, line) in enumerate(lines[: TITLE_LINES + 1]) if separator in line), 0)
-        title *= separator == "\t"
+        title = title if separator == "\t" else 0
         rows = [
             (number, line.split("\t") if "\t" in line or place < title else GAP.split(line.strip(" ")))
             for place, (number, line) in enumerate(lines)
@@ -59,15 +76,38 @@ def read_rows(path: Path, encoding: str, columns: int) -> Rows:
     return Rows(separator, [(number, row) for number, row in rows if row])
 
 
-def csv_rows(path: Path, lines: Iterable[tuple[int, str]], separator: str) -> list[tuple[int, list[str]]]:
-    """The cells of numbered lines, each row with the number of its last line."""
-    lines = list(lines)
-    reader = csv.reader((f"{line}\n" for _, line in lines), delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        return [(lines[reader.line_num - 1][0], list(map(unguarded, row))) for row in reader]
-    except csv.Error as error:
-        cause = f'{error}; a cell that holds " needs quotes around it, and that " doubled'
-        raise InputError(path, cause, lines[reader.line_num - 1][0]) from None
+def csv_rows(path: Path, lines: Iterable[tuple[int, str]], separator: str) -> list[Row]:
+    """The rows of a `.csv` file's numbered lines, without the apostrophes that guard its cells."""
+    return [(number, list(map(unguarded, cells))) for number, cells in split_rows(path, lines, separator, quoted=True)]
+
+
+def split_rows(path: Path, lines: Iterable[tuple[int, str]], separator: str, *, quoted: bool) -> Iterator[Row]:
+    """The rows of numbered lines. If `quoted`, a cell in quotes may hold the separator or span lines."""
+    lines = iter(lines)
+    number = 0
+
+    def continued(line: str) -> Iterator[str]:
+        nonlocal number
+        yield f"{line}\n"
+        for following, line in lines:
+            # Blank lines inside a cell show only as a gap in the line numbers.
+            blank, number = following - number - 1, following
+            yield "\n" * blank + f"{line}\n"
+
+    for number, line in lines:
+        line = line.strip(BLANKS) if separator == " " else line
+        if not (quoted and '"' in line):
+            yield number, GAP.split(line) if separator == " " else line.split(separator)
+            continue
+        if len(line) > csv.field_size_limit():
+            # A vector in one cell can pass the module's default limit.
+            csv.field_size_limit(MAX_LINE_BYTES)
+        try:
+            cells = next(csv.reader(continued(line), delimiter=separator, skipinitialspace=True, strict=True))
+        except csv.Error as error:
+            cause = f'{error}; a cell that holds " needs quotes around it, and that " doubled'
+            raise InputError(path, cause, number) from None
+        yield number, cells
 
 
 def trimmed(cells: Iterable[str]) -> list[str]:
@@ -112,7 +152,8 @@ def row_writer(file: IO[str], *, spreadsheet: bool = False) -> Callable[[Sequenc
 
     def write(words: Sequence[str], numbers: str) -> None:
         cells = ["'" + word if spreadsheet and FORMULA.match(word) else word for word in words]
-        file.write(writer.writerow([*cells, "0"])[:-3] + numbers.replace(",", separator) + "\n")
+        start = writer.writerow([*cells, "0"]).removesuffix(f"{separator}0\r\n")
+        file.write(f"{start}{separator}{numbers.replace(',', separator)}\n" if numbers else f"{start}\n")
 
     return write
 
@@ -130,7 +171,7 @@ def read_word_list(path: Path, lines: Sequence[str]) -> tuple[list[str], bool]:
     lines = [line for place, line in enumerate(lines) if place or not SEPARATOR_LINE.fullmatch(line)]
     suffix, filled = content_suffix(path), [line for line in lines if line.strip(BLANKS)]
     if suffix == ".csv":
-        separator = ";" if all(";" in line for line in filled) else ","
+        separator = choose_separator(filled, 2, ";,")
         rows = [trimmed(row) for _, row in csv_rows(path, enumerate(lines, 1), separator)]
     else:
         rows = [trimmed(line.split("\t")) for line in lines]

@@ -5,7 +5,7 @@ import math
 import re
 from pathlib import Path
 
-from jgalign.io.columns import TITLE_LINES, read_rows
+from jgalign.io.columns import MISSING, TITLE_LINES, Row, read_rows
 from jgalign.io.errors import InputError
 from jgalign.io.lookup import Finder
 from jgalign.io.text import has_decimal_commas, is_number
@@ -14,9 +14,6 @@ from jgalign.io.text import has_decimal_commas, is_number
 TAG = re.compile(r"-[nvja]$")
 WORD_NAMES = re.compile(r"(?i)(word|w|term|concept)[ _]?[12ab]")
 SCORE_NAMES = re.compile(r"(?i)score|sim|similarity|relatedness|rating|simlex999|human \(mean\)")
-MISSING = re.compile(r"(?i)|n/?a|#n/a|none|null|-|\?")
-
-Row = tuple[int, list[str]]
 
 
 def read_similarities(path: Path, encoding: str = "utf-8") -> list[tuple[str, str, float]]:

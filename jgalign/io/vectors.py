@@ -8,16 +8,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jgalign.io import tensors, word2gauss
+from jgalign.io import columnar, tensors, word2gauss
 from jgalign.io.archive import read_arrays, write_arrays
+from jgalign.io.batches import Batch, Progress, gathered, without_total
 from jgalign.io.binary import read_binary, write_binary
+from jgalign.io.delimited import read_text, write_delimited
 from jgalign.io.errors import InputError
+from jgalign.io.layout import Choice
 from jgalign.io.limits import check_size
 from jgalign.io.lookup import finder
 from jgalign.io.output import staged_file
 from jgalign.io.streams import NOT_TEXT, content_suffix, plain_name
-from jgalign.io.text import numbered_lines
-from jgalign.io.vec import Progress, parse_vec, write_columns, write_vec
+from jgalign.io.vec import write_vec
 
 ARRAYS = ("vectors", "variances", "factors")
 # An array of strings gives every word the room of the longest. Past both of these, words are kept as JSON.
@@ -30,9 +32,17 @@ UNWRITABLE = {
     ".csv": NO_LINE,
     ".npy": NO_LINE,
     ".npz": re.compile(r"\x00\Z"),
-    ".safetensors": re.compile(r"[\ud800-\udfff]"),
+    **dict.fromkeys((".safetensors", *columnar.SUFFIXES), re.compile(r"[\ud800-\udfff]")),
 }
-WRITERS = {".npy": tensors.write_matrix, ".bin": write_binary, ".tsv": write_columns, ".csv": write_columns}
+WRITERS = {".npy": tensors.write_matrix, ".bin": write_binary, ".tsv": write_delimited, ".csv": write_delimited}
+HOLD_COVARIANCES = (".npz", ".safetensors", *columnar.SUFFIXES)
+# Other programs would take a file of such a name for their own format, so it never gets word2vec text.
+FOREIGN = tuple(
+    ".7z .ann .avro .br .bson .bvecs .cbor .ckpt .db .docx .dta .duckdb .faiss .fbin .ftz .fvecs .gguf .h5 .h5ad .hdf "
+    ".hdf5 .htm .html .ivecs .joblib .json .kv .lance .loom .lz4 .lzma .magnitude .mat .msgpack .mtx .nc .ods .onnx "
+    ".orc .pb .pdf .pickle .pkl .png .pt .pth .rar .rda .rdata .rds .sav .sql .sqlite .sqlite3 .svg .tar .tfrecord "
+    ".tgz .toml .xls .xlsb .xlsm .xlsx .xml .yaml .yml .zarr".split()
+)
 
 
 class Table(NamedTuple):
@@ -91,6 +101,8 @@ def read_table(
     *,
     words: Path | None = None,
     tensor: Sequence[str] | str = (),
+    id_column: Sequence[str] | str = (),
+    vector_column: Sequence[str] | str = (),
     repeats: bool = False,
     progress: Progress = lambda *_: None,
 ) -> Table:
@@ -102,11 +114,15 @@ def read_table(
         encoding: That of its text, perhaps with an error handler, as in "utf-8:replace".
         words: The word list of a file that holds only numbers.
         tensor: The name of the matrix in a safetensors file, or some names to try in turn.
+        id_column: The name of a table's column of words or ids, or some names to try in turn.
+        vector_column: The same for its column of vectors. Where each coordinate has a column, their names or a
+            pattern such as "dim_*".
         repeats: Keep every row of a repeated word, and not just the first.
         progress: Called with a stage's name, the rows read and the rows there are.
     """
     path = Path(path)
-    tokens, arrays = _read(path, max_words, encoding, words, [tensor] if isinstance(tensor, str) else tensor, progress)
+    choice = Choice(_names(id_column), _names(vector_column), listed=words is not None)
+    tokens, arrays = _read(path, max_words, encoding, words, _names(tensor), choice, progress)
     if not tokens:
         raise InputError(path, "holds no vectors")
     vectors, factors = _numbers(path, "vectors", arrays["vectors"], tokens), None
@@ -120,9 +136,14 @@ def read_table(
     return table if repeats else table.distinct()
 
 
-def write_table(path: Path | str, table: Table) -> None:
-    """Write in the format of the name; any other name is text. Only `.npz` and safetensors hold covariances."""
+def write_table(path: Path | str, table: Table, *, one_cell: bool = False) -> None:
+    """Write in the format of the name. A name of another program's format is refused, and any other is text.
+
+    Only `.npz`, safetensors, Parquet, Arrow and JSON Lines hold covariances. With `one_cell`, a `.csv` or `.tsv` file
+    has each vector in one cell.
+    """
     path = Path(path)
+    check_format(path, one_cell=one_cell)
     check_writable(path, table, path)
     suffix = plain_name(path).suffix.lower()
     arrays = {name: np.asarray(part) for name, part in zip(ARRAYS, table.arrays(), strict=True) if part is not None}
@@ -132,6 +153,10 @@ def write_table(path: Path | str, table: Table) -> None:
     with staged_file(path, files_of(path, writing=True)[:-1]) as scratch:
         if suffix == ".safetensors":
             tensors.write_safetensors(scratch, table.words, arrays)
+        elif suffix in columnar.SUFFIXES:
+            columnar.write_batches(scratch, suffix, columnar.in_batches(table.words, arrays))
+        elif one_cell:
+            write_delimited(scratch, table.words, table.vectors, one_cell=True)
         else:
             WRITERS.get(suffix, write_vec)(scratch, table.words, table.vectors)
 
@@ -149,23 +174,45 @@ def files_of(path: Path, *, writing: bool = False) -> list[Path]:
     return [tensors.word_list(path), path] if plain_name(path).suffix.lower() in listed else [path]
 
 
+def check_format(out: Path, *, one_cell: bool = False) -> None:
+    """Refuse a name whose format cannot be written. Commands call this before they read anything."""
+    suffix = plain_name(out).suffix.lower()
+    if suffix in FOREIGN:
+        formats = ".vec, .tsv, .csv, .bin, .npz, .npy, .safetensors, .parquet, .arrow or .jsonl"
+        raise InputError(out, f"jgalign does not write {suffix} files; name it {formats}")
+    if one_cell and suffix not in (".csv", ".tsv", *columnar.SUFFIXES):
+        raise InputError(out, "has no cells; --one-cell goes with a name in .csv or .tsv")
+    if suffix in (*columnar.PARQUET, *columnar.ARROW):
+        columnar.check_installed(out)
+
+
 def check_writable(origin: Path, table: Table, out: Path, *, whole: bool = False) -> None:
     """Refuse words of `origin` that would not be read back from `out` and, if `whole`, covariances that would not."""
     suffix = plain_name(out).suffix.lower()
-    if out.name.lower().endswith(word2gauss.SUFFIXES):
-        raise InputError(out, "word2gauss archives are only read; write .npz")
-    if whole and table.gaussian and suffix not in (".npz", ".safetensors"):
+    if whole and table.gaussian and suffix not in HOLD_COVARIANCES:
         raise InputError(out, f"cannot hold the variances of {origin}; write .npz, or convert with --means-only")
     fault = UNWRITABLE.get(suffix, NO_TOKEN)
     for row, word in enumerate(table.words, 1):
         if fault.search(word):
-            advice = "pass --underscores, or write .tsv" if " " in word.strip() else "write .safetensors, or rename it"
+            advice = "write .safetensors or .parquet, or rename it"
+            if " " in word.strip() and not NO_LINE.search(word):
+                advice = "pass --underscores, or write .tsv"
             raise InputError(origin, f"word {row}, {word[:60]!r}, cannot stand in {out.name}; {advice}")
 
 
+def _names(given: Sequence[str] | str) -> Sequence[str]:
+    return [given] if isinstance(given, str) else given
+
+
 def _read(
-    path: Path, rows: int | None, encoding: str, listed: Path | None, chosen: Sequence[str], progress: Progress
-) -> tuple[list[str], dict[str, np.ndarray]]:
+    path: Path,
+    rows: int | None,
+    encoding: str,
+    listed: Path | None,
+    chosen: Sequence[str],
+    choice: Choice,
+    progress: Progress,
+) -> Batch:
     suffix = content_suffix(path)
     if suffix in (".npy", ".safetensors"):
         arrays, count, words = (
@@ -186,10 +233,15 @@ def _read(
     if suffix in (".bin", ".ftz"):
         words, vectors = read_binary(path, rows, encoding)
         return words, {"vectors": vectors}
-    lines, commas = numbered_lines(path, encoding), suffix == ".csv"
-    words, vectors = parse_vec(path, lines, None if listed else rows, progress, commas=commas, wordless=bool(listed))
+    # A word list is checked against the number of all rows.
+    limit = None if listed else rows
+    if suffix in columnar.SUFFIXES:
+        batches = columnar.read_batches(path, suffix, encoding, limit, choice)
+        words, arrays = without_total(gathered(path, batches, progress))
+    else:
+        words, arrays = read_text(path, encoding, limit, choice, progress)
     words = tensors.read_words(path, len(words), encoding, listed) if listed else words
-    return words[:rows], {"vectors": vectors[:rows]}
+    return words[:rows], {name: array[:rows] for name, array in arrays.items()}
 
 
 def _strings(path: Path, arrays: dict[str, np.ndarray], encoding: str) -> list[str]:

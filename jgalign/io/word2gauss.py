@@ -29,8 +29,10 @@ def read_word2gauss(path: Path, max_words: int | None = None) -> tuple[list[str]
                 raise InputError(path, f"is no word2gauss archive: it holds no file named {name}")
 
             words, means = parse_vec(path / "word_mu", decoded_lines(path / "word_mu", member("word_mu")), max_words)
+            if not words:
+                raise InputError(path, "holds no vectors")
             lines = itertools.islice(decoded_lines(path / "sigma", member("sigma")), len(words))
             _, variances = parse_vec(path / "sigma", ((number, f"_ {line.strip()}") for number, line in lines))
     except (tarfile.TarError, EOFError, zlib.error) as error:
         raise InputError(path, f"not a readable tar archive ({str(error).splitlines()[0]})") from None
-    return words, means, variances
+    return words, means["vectors"], variances["vectors"]

@@ -17,7 +17,7 @@ from jgalign.io.errors import InputError
 from jgalign.io.vectors import Table, read_table, write_table
 from tests.planted import normal
 
-FORMATS = (".vec", ".tsv", ".csv", ".bin", ".npz", ".npy", ".safetensors")
+FORMATS = (".vec", ".tsv", ".csv", ".bin", ".npz", ".npy", ".safetensors", ".parquet", ".arrow", ".jsonl")
 every_format = pytest.mark.parametrize("suffix", FORMATS)
 packings = st.sampled_from(["", "", "", ".gz", ".bz2", ".xz", ".zst", ".zip"])
 TABLE = Table(["the", "été", "1\u00a0000", "\u2028", "nan"], normal(0, 5, 4))
@@ -41,7 +41,7 @@ def test_any_words_come_back_exactly_or_are_refused_before_writing(tmp_path_fact
     try:
         write_table(path, Table(words, vectors))
     except InputError:
-        assert suffix != ".safetensors"
+        assert suffix not in FORMATS[6:]
         assert any(re.search("[ \t\r\n\0\ufeff]", word) for word in words)
         assert not any(path.parent.iterdir())
         return

@@ -1,0 +1,182 @@
+"""Vectors in CSV and TSV tables: a column for each coordinate, or the whole vector in one cell."""
+
+import itertools
+import operator
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from jgalign.io import batches, columns, vec
+from jgalign.io.batches import SAMPLE_ROWS, TOTAL, Batch, Progress, cell_fields, is_vector
+from jgalign.io.columns import MISSING, Row
+from jgalign.io.errors import InputError
+from jgalign.io.layout import ID_NAME, INDEX_NAME, Choice, Column, Kind, Layout, choose_layout
+from jgalign.io.streams import content_suffix, create_text
+from jgalign.io.text import BLANKS, is_number, numbered_lines
+
+# No real vector is 0, 1, 2 and so on in more dimensions than this.
+MAX_COUNTING = 4
+INTEGER = re.compile(r"[-+]?[0-9]+")
+# A number with a unit, a sign or grouping that does not parse. Its column is reported, and not passed over as text.
+FORMATTED_NUMBER = re.compile(r"[^\w\[{]{0,2}\d+([ \xa0\u202f',.]\d{3})*([.,]\d+)?\W{0,2}")
+
+
+def read_text(path: Path, encoding: str, max_words: int | None, choice: Choice, progress: Progress) -> Batch:
+    """The words and vectors of any text file. One with spaces and no heading is in word2vec's format."""
+    lines = numbered_lines(path, encoding)
+    head = list(itertools.islice(lines, min(SAMPLE_ROWS, (max_words or SAMPLE_ROWS) + 1)))
+    head = [each for each in head if not columns.SEPARATOR_LINE.fullmatch(each[1])]
+    lines = itertools.chain(head, lines)
+    if not head or (vec.HEADER.fullmatch(head[0][1]) and not choice.listed):
+        return vec.parse_vec(path, lines, max_words, progress)
+    first, line = head[0]
+    separator = columns.choose_separator([line], 2, "\t;, " if content_suffix(path) == ".csv" else "\t ")
+    body = "\n".join(text for _, text in head[1:])
+    cells = next(columns.split_rows(path, head, separator, quoted=separator in ",;"))[1]
+    headed = _is_heading(path, first, cells, body) and not (choice.listed and all(map(is_number, cells)))
+    if separator == " " and not headed and not choice.listed:
+        return vec.parse_vec(path, lines, max_words, progress)
+
+    # In a table of tabs a quote may be a token, unless the table has a heading and its vectors are in cells.
+    quoted = separator in ",;" or (headed and (separator == " " or bool(re.search(r'\t"?\[', body))))
+    rows = (row for row in columns.split_rows(path, lines, separator, quoted=quoted) if any(row[1]))
+    heading = next(rows)[1] if headed else []
+    rows = itertools.islice(_below(path, heading, rows), max_words)
+    if not (sample := list(itertools.islice(rows, SAMPLE_ROWS))):
+        return [], {}
+    found = _columns(heading, [cells for _, cells in sample], listed=choice.listed)
+    layout = choose_layout(path, found, choice, headed=headed)
+    if separator == "," and not layout.one_cell:
+        _check_decimal_commas(path, sample, layout)
+    dimension = len(cell_fields(sample[0][1][layout.vector[0]])) if layout.one_cell else len(layout.vector)
+    entries = _entries(path, itertools.chain(sample, rows), layout, found, dimension)
+    words, arrays = batches.gathered(path, batches.parsed_batches(path, entries, dimension), progress)
+    if not quoted:
+        words = columns.unquoted(words)
+    elif separator in ",;":
+        words = list(map(columns.unguarded, words))
+    if not (layout.id is None or choice.ids or layout.one_cell or ID_NAME.fullmatch(found[layout.id].name)):
+        vec.check_has_words(path, words, first)
+    return batches.without_total((words, arrays))
+
+
+def write_delimited(path: Path, words: Sequence[str], vectors: np.ndarray, *, one_cell: bool = False) -> None:
+    """Write with tabs or, for a name in `.csv`, for a spreadsheet."""
+    spreadsheet = columns.is_csv(path)
+    with create_text(path) as file:
+        write = columns.row_writer(file, spreadsheet=spreadsheet)
+        if one_cell:
+            write(["word", "vector"], "")
+        elif spreadsheet or vec.are_coordinates(words):
+            write(["word"], ",".join(map(str, range(vectors.shape[1]))))
+        for word, numbers in zip(words, vec.printed(vectors), strict=True):
+            if one_cell:
+                write([word, f"[{numbers.decode()}]"], "")
+            else:
+                write([word], numbers.decode())
+
+
+def _is_heading(path: Path, line: int, cells: list[str], body: str) -> bool:
+    """Whether the first row names the columns: in words, or with the integers that pandas gives to unnamed ones."""
+    cells = columns.trimmed(cell.strip('"') for cell in cells)
+    numbers = [cell for cell in cells[1:] if is_number(cell)]
+    names = cells[:1] + [cell for cell in cells[1:] if not is_number(cell)]
+    filled = [cell for cell in cells[1:] if cell]
+    if not filled or len(set(filled)) < len(filled) or any(MISSING.fullmatch(c) or is_vector(c) for c in filled):
+        return False
+    if not numbers:
+        return not is_number(cells[0])
+    if not all(map(str.isdecimal, numbers)):
+        return False
+    counting = numbers in ([str(start + place) for place in range(len(numbers))] for start in (0, 1))
+    labelled = any(ID_NAME.fullmatch(name) or INDEX_NAME.fullmatch(name) for name in names) or cells[0] == "0"
+    long, above_fractions = len(numbers) > MAX_COUNTING, bool(re.search(r"\d\.\d|\d,\d+[\t; ]", body))
+    if (counting and (labelled or long)) or (labelled and long and above_fractions):
+        return True
+    if above_fractions and (long or numbers[:2] == ["0", "1"]):
+        advice = f"rename {cells[0]!r} to 'word', or write {numbers[0]} as {numbers[0]}.0"
+        raise InputError(path, f"may be a heading or a vector; {advice}", line)
+    return False
+
+
+def _below(path: Path, heading: list[str], rows: Iterator[Row]) -> Iterator[Row]:
+    """The rows without the repeats of the heading that appending to a file, or joining two, leaves."""
+    names = set(heading)
+    for line, cells in rows:
+        if cells[-1] in names and (again := [cells[0].lstrip("\ufeff"), *cells[1:]]) and set(again) == names:
+            if again != heading:
+                raise InputError(path, "repeats the heading in another order; give all rows one order of columns", line)
+        else:
+            yield line, cells
+
+
+def _columns(heading: list[str], sample: list[list[str]], *, listed: bool) -> list[Column]:
+    """Each column's name and kind."""
+    names = columns.trimmed(cell.strip('"') for cell in heading)
+    width = max(len(columns.trimmed(cells)) for cells in sample) if names else len(columns.trimmed(sample[0]))
+    if len(names) == width - 1 and all(len(cells) == width and not is_number(cells[0]) for cells in sample):
+        # R writes no name above the row names.
+        names = ["", *names]
+    found = []
+    for place, name in enumerate(names or map(str, range(1, width + 1))):
+        cells = [cell for row in sample if place < len(row) and (cell := row[place].strip('" '))]
+        kind = _kind(cells)
+        if not names and place == 0 and not listed and width > 1:
+            kind = "integer" if kind == "integer" else "text"
+        elif not names and kind == "integer" and len(set(cells)) < 3:
+            # So few values are no sign of ids or counts.
+            kind = "real"
+        found.append(Column(name, kind))
+    return found
+
+
+def _kind(cells: list[str]) -> Kind:
+    """What most of a column's filled cells hold, so that a faulty cell is reported and does not change the layout."""
+    if not cells:
+        return "other"
+    known = [cell for cell in cells if not MISSING.fullmatch(cell)]
+    numbers = [cell for cell in known if is_number(cell) or FORMATTED_NUMBER.fullmatch(cell)]
+    if 2 * len(numbers) >= len(known):
+        return "integer" if all(map(INTEGER.fullmatch, numbers)) else "real"
+    return "vector" if 2 * sum(map(is_vector, known)) >= len(known) else "text"
+
+
+def _check_decimal_commas(path: Path, sample: list[Row], layout: Layout) -> None:
+    """Refuse numbers that were cut in two at a decimal comma, which leaves cells such as -0 and 042."""
+    found = [(line, cells[place]) for line, cells in sample for place in layout.vector if place < len(cells)]
+    if all(INTEGER.fullmatch(cell) for _, cell in found):
+        for line, cell in found:
+            if re.fullmatch(r"-0|0\d+", cell):
+                cause = f"{cell!r} looks like half of a number with a decimal comma; save it with points or semicolons"
+                raise InputError(path, cause, line)
+
+
+def _entries(
+    path: Path, rows: Iterator[Row], layout: Layout, found: list[Column], dimension: int
+) -> Iterator[tuple[int, str, str]]:
+    """Each row's line number, its id, and its numbers with one space between them."""
+    first, last = layout.vector[0], layout.vector[-1]
+    adjacent = last - first + 1 == len(layout.vector)
+    pick = operator.itemgetter(slice(first, last + 1)) if adjacent else operator.itemgetter(*layout.vector)
+    needed, width, numbered = max(last, layout.id or 0) + 1, len(found), found[0].kind == "integer"
+    for row, (line, cells) in enumerate(rows):
+        if len(cells) < needed or "".join(cells[width:]).strip(BLANKS):
+            raise InputError(path, f"expected {width} cells, but found {len(columns.trimmed(cells))}", line)
+        word = str(row) if layout.id is None else cells[layout.id].strip(" ")
+        if numbered and cells[0] and TOTAL.fullmatch(cells[0]):
+            # The label of a row of totals stands in place of its row number.
+            word = cells[0]
+        fields = cell_fields(cells[first]) if layout.one_cell else pick(cells)
+        if "\n" in word and not layout.one_cell:
+            raise InputError(path, f"the word {word[:40]!r} spans lines; look for a stray quote", line)
+        text = " ".join(fields)
+        if len(fields) != dimension or text.count(" ") != dimension - 1 or not all(fields):
+            fields = [field.strip(BLANKS) for field in fields]
+            if spaced := next((field for field in fields if " " in field), None):
+                raise InputError(path, f"{spaced[:40]!r} is not a number", line)
+            if len(fields) != dimension or not all(fields):
+                raise InputError(path, f"expected {dimension} numbers, but found {sum(map(bool, fields))}", line)
+            text = " ".join(fields)
+        yield line, word, text
