@@ -169,13 +169,14 @@ def _open_json(path: Path, lines: Iterator[tuple[int, str]]) -> tuple[dict[str, 
         try:
             fields = orjson.loads(line.lstrip("\ufeff")).items()
         except (orjson.JSONDecodeError, AttributeError):
-            raise InputError(path, f"expected one JSON object on each line, but found {line[:40]!r}", number) from None
+            cause = f"expected one JSON object, with no NaN or Infinity, but found {line[:40]!r}"
+            raise InputError(path, cause, number) from None
         for name, value in fields:
             sample.setdefault(name, []).append(value)
 
     def arrow_type(value: Any, *, is_id: bool) -> Any:
         if isinstance(value, list):
-            return pa.list_(arrow_type(value[0] if value else 0, is_id=False))
+            return pa.list_(arrow_type(value[0], is_id=False) if value and isinstance(value[0], list) else pa.float64())
         return (
             pa.string() if isinstance(value, str) else pa.int64() if is_id and isinstance(value, int) else pa.float64()
         )
@@ -222,17 +223,21 @@ def _layout(path: Path, sample: dict[str, list[Any]], choice: Choice) -> tuple[L
 
 def _kind(values: list[Any]) -> Kind:
     values = [value for value in values if value is not None]
-    if not values or isinstance(values[0], bool | dict):
-        return "other"
-    if isinstance(inner := values[0], list):
-        while isinstance(inner, list):
-            inner = inner[0] if inner else None
-        return "vector" if inner is None or isinstance(inner, int | float | np.floating) else "other"
+    if not values:
+        return "empty"
+    if isinstance(values[0], bool | dict | list):
+        return "vector" if any(isinstance(value, list) and _holds_numbers(value) for value in values) else "other"
     if all(isinstance(value, int) for value in values):
         return "integer"
     if hasattr(values[0], "__float__"):
         return "real"
     return "vector" if all(isinstance(value, str) and is_vector(value) for value in values) else "text"
+
+
+def _holds_numbers(value: Any) -> bool:
+    if isinstance(value, list):
+        return any(map(_holds_numbers, value[:2]))
+    return isinstance(value, int | float | np.floating)
 
 
 def _words(path: Path, name: str, column: Any, done: int) -> list[str]:

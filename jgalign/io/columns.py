@@ -85,6 +85,8 @@ def split_rows(path: Path, lines: Iterable[tuple[int, str]], separator: str, *, 
     """The rows of numbered lines. If `quoted`, a cell in quotes may hold the separator or span lines."""
     lines = iter(lines)
     number = 0
+    # A vector in one cell can pass the csv module's default limit.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
 
     def continued(line: str) -> Iterator[str]:
         nonlocal number
@@ -99,9 +101,6 @@ def split_rows(path: Path, lines: Iterable[tuple[int, str]], separator: str, *, 
         if not (quoted and '"' in line):
             yield number, GAP.split(line) if separator == " " else line.split(separator)
             continue
-        if len(line) > csv.field_size_limit():
-            # A vector in one cell can pass the module's default limit.
-            csv.field_size_limit(MAX_LINE_BYTES)
         try:
             cells = next(csv.reader(continued(line), delimiter=separator, skipinitialspace=True, strict=True))
         except csv.Error as error:

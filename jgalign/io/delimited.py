@@ -10,7 +10,7 @@ import numpy as np
 
 from jgalign.io import batches, columns, vec
 from jgalign.io.batches import SAMPLE_ROWS, TOTAL, Batch, Progress, cell_fields, is_vector
-from jgalign.io.columns import MISSING, Row
+from jgalign.io.columns import MISSING, TITLE_LINES, Row
 from jgalign.io.errors import InputError
 from jgalign.io.layout import ID_NAME, INDEX_NAME, Choice, Column, Kind, Layout, choose_layout
 from jgalign.io.streams import content_suffix, create_text
@@ -28,29 +28,36 @@ def read_text(path: Path, encoding: str, max_words: int | None, choice: Choice, 
     lines = numbered_lines(path, encoding)
     head = list(itertools.islice(lines, min(SAMPLE_ROWS, (max_words or SAMPLE_ROWS) + 1)))
     head = [each for each in head if not columns.SEPARATOR_LINE.fullmatch(each[1])]
-    lines = itertools.chain(head, lines)
     if not head or (vec.HEADER.fullmatch(head[0][1]) and not choice.listed):
-        return vec.parse_vec(path, lines, max_words, progress)
-    first, line = head[0]
-    separator = columns.choose_separator([line], 2, "\t;, " if content_suffix(path) == ".csv" else "\t ")
-    body = "\n".join(text for _, text in head[1:])
-    cells = next(columns.split_rows(path, head, separator, quoted=separator in ",;"))[1]
-    headed = _is_heading(path, first, cells, body) and not (choice.listed and all(map(is_number, cells)))
+        return vec.parse_vec(path, itertools.chain(head, lines), max_words, progress)
+    marks = "\t;, " if content_suffix(path) in (".csv", ".tsv") else "\t "
+    separator = columns.choose_separator(_row_starts(head), 2, marks)
+    start = _find_heading(path, head, separator, listed=choice.listed)
+    headed, head = start is not None, head[start:]
+    lines = itertools.chain(head, lines)
     if separator == " " and not headed and not choice.listed:
         return vec.parse_vec(path, lines, max_words, progress)
 
     # In a table of tabs a quote may be a token, unless the table has a heading and its vectors are in cells.
-    quoted = separator in ",;" or (headed and (separator == " " or bool(re.search(r'\t"?\[', body))))
-    rows = (row for row in columns.split_rows(path, lines, separator, quoted=quoted) if any(row[1]))
+    quoted = separator in ",;" or (headed and (separator == " " or any(re.search(r'\t"?\[', text) for _, text in head)))
+    rows: Iterator[Row] = (row for row in columns.split_rows(path, lines, separator, quoted=quoted) if any(row[1]))
     heading = next(rows)[1] if headed else []
     rows = itertools.islice(_below(path, heading, rows), max_words)
     if not (sample := list(itertools.islice(rows, SAMPLE_ROWS))):
         return [], {}
+    if len(columns.trimmed(sample[0][1])) == 1 and not (headed or choice.listed):
+        cause = f"expected a heading, or a word and its numbers, but found {sample[0][1][0][:40]!r}"
+        raise InputError(path, cause, sample[0][0])
     found = _columns(heading, [cells for _, cells in sample], listed=choice.listed)
     layout = choose_layout(path, found, choice, headed=headed)
     if separator == "," and not layout.one_cell:
         _check_decimal_commas(path, sample, layout)
-    dimension = len(cell_fields(sample[0][1][layout.vector[0]])) if layout.one_cell else len(layout.vector)
+    dimension = len(layout.vector)
+    if layout.one_cell:
+        place = layout.vector[0]
+        dimension = next(
+            len(cell_fields(row[place])) for _, row in sample if row[place:] and is_vector(row[place].strip('" '))
+        )
     entries = _entries(path, itertools.chain(sample, rows), layout, found, dimension)
     words, arrays = batches.gathered(path, batches.parsed_batches(path, entries, dimension), progress)
     if not quoted:
@@ -58,7 +65,7 @@ def read_text(path: Path, encoding: str, max_words: int | None, choice: Choice, 
     elif separator in ",;":
         words = list(map(columns.unguarded, words))
     if not (layout.id is None or choice.ids or layout.one_cell or ID_NAME.fullmatch(found[layout.id].name)):
-        vec.check_has_words(path, words, first)
+        vec.check_has_words(path, words, sample[0][0])
     return batches.without_total((words, arrays))
 
 
@@ -76,6 +83,32 @@ def write_delimited(path: Path, words: Sequence[str], vectors: np.ndarray, *, on
                 write([word, f"[{numbers.decode()}]"], "")
             else:
                 write([word], numbers.decode())
+
+
+def _row_starts(head: list[tuple[int, str]]) -> Iterator[str]:
+    """The lines that do not continue a quoted cell, as those of a vector that NumPy has wrapped do."""
+    quotes = 0
+    for _, line in head:
+        if quotes % 2 == 0:
+            yield line
+        quotes += line.count('"')
+
+
+def _find_heading(path: Path, head: list[tuple[int, str]], separator: str, *, listed: bool) -> int | None:
+    """The heading's position among the first lines, if there is one. Only a title or comments may stand above it."""
+    if separator == " " and not (head[1:] and head[1][1].rstrip(BLANKS)[-1].isdigit()):
+        return None
+    found = None
+    rows = columns.split_rows(path, head, separator, quoted=separator in ",;")
+    for place, (line, cells) in enumerate(itertools.islice(rows, TITLE_LINES + 1)):
+        if listed and all(map(is_number, cells)):
+            break
+        if _is_heading(path, line, cells, "\n".join(text for _, text in head[place + 1 :])):
+            found = place
+        is_title = len(columns.trimmed(cells)) < 2 or cells[0].startswith("#")
+        if not is_title or any(is_number(cell) or is_vector(cell) for cell in cells):
+            break
+    return found
 
 
 def _is_heading(path: Path, line: int, cells: list[str], body: str) -> bool:
@@ -116,9 +149,10 @@ def _columns(heading: list[str], sample: list[list[str]], *, listed: bool) -> li
     """Each column's name and kind."""
     names = columns.trimmed(cell.strip('"') for cell in heading)
     width = max(len(columns.trimmed(cells)) for cells in sample) if names else len(columns.trimmed(sample[0]))
-    if len(names) == width - 1 and all(len(cells) == width and not is_number(cells[0]) for cells in sample):
-        # R writes no name above the row names.
-        names = ["", *names]
+    if names and len(names) == width - 1 and all(len(cells) == width for cells in sample):
+        # R writes no name above the row names. A column of ids that then held numbers shows another fault.
+        shifted = ID_NAME.fullmatch(names[0]) and is_number(sample[0][1]) and not sample[0][0].isdecimal()
+        names = names if shifted else ["", *names]
     found = []
     for place, name in enumerate(names or map(str, range(1, width + 1))):
         cells = [cell for row in sample if place < len(row) and (cell := row[place].strip('" '))]
@@ -135,7 +169,7 @@ def _columns(heading: list[str], sample: list[list[str]], *, listed: bool) -> li
 def _kind(cells: list[str]) -> Kind:
     """What most of a column's filled cells hold, so that a faulty cell is reported and does not change the layout."""
     if not cells:
-        return "other"
+        return "empty"
     known = [cell for cell in cells if not MISSING.fullmatch(cell)]
     numbers = [cell for cell in known if is_number(cell) or FORMATTED_NUMBER.fullmatch(cell)]
     if 2 * len(numbers) >= len(known):
@@ -157,8 +191,8 @@ def _entries(
     path: Path, rows: Iterator[Row], layout: Layout, found: list[Column], dimension: int
 ) -> Iterator[tuple[int, str, str]]:
     """Each row's line number, its id, and its numbers with one space between them."""
-    first, last = layout.vector[0], layout.vector[-1]
-    adjacent = last - first + 1 == len(layout.vector)
+    first, last = min(layout.vector), max(layout.vector)
+    adjacent = layout.vector == list(range(first, last + 1))
     pick = operator.itemgetter(slice(first, last + 1)) if adjacent else operator.itemgetter(*layout.vector)
     needed, width, numbered = max(last, layout.id or 0) + 1, len(found), found[0].kind == "integer"
     for row, (line, cells) in enumerate(rows):

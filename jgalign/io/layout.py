@@ -17,7 +17,7 @@ ID_NAME = re.compile(rf"{WORD_NAME.pattern}|(.*[ _.-])?(id|key|name|label|item|t
 INDEX_NAME = re.compile(r"(?i)|index|Unnamed: \d+|__index_level_\d+__|\.\.\.1|row_nr")
 NUMBERED_NAME = re.compile(r"(\D*)(\d{1,9})")
 
-Kind = Literal["text", "integer", "real", "vector", "other"]
+Kind = Literal["text", "integer", "real", "vector", "empty", "other"]
 
 
 class Column(NamedTuple):
@@ -70,14 +70,16 @@ def choose_layout(path: Path, columns: Sequence[Column], choice: Choice, *, head
         place
         for place, (name, kind) in enumerate(columns)
         if place not in (*index, *series)
-        and kind not in ("vector", "other")
+        and kind not in ("vector", "empty", "other")
         and (kind == "text" or ID_NAME.fullmatch(name) or (kind == "integer" and cells))
     ]
     if named_id is not None or choice.listed:
         id_place = named_id
     else:
         first = [0] if columns[0].kind == "integer" and 0 not in series else []
-        id_place = _only_id(path, names, labels or index[:1] or first)
+        # Ids that have been lost must be reported, and not replaced by row numbers.
+        lost = [place for place, (name, kind) in enumerate(columns) if kind == "empty" and ID_NAME.fullmatch(name)]
+        id_place = _only_id(path, names, labels or lost or index[:1] or first)
     if cells:
         return Layout(id_place, cells[:1], one_cell=True)
 
@@ -86,13 +88,16 @@ def choose_layout(path: Path, columns: Sequence[Column], choice: Choice, *, head
     if named:
         coordinates = sorted(place for place in named if place not in passed or names[place] in choice.vectors)
     else:
-        usable = (place for place, column in enumerate(columns) if column.kind != "other" or place in series)
-        coordinates = [place for place in usable if place not in passed]
+        passed |= {place for place, (_, kind) in enumerate(columns) if kind in ("empty", "other")} - set(series)
+        coordinates = [place for place in range(len(columns)) if place not in passed]
         _check_alike(path, columns, coordinates, series)
     if not coordinates:
         raise InputError(path, f"has no column of vectors or of numbers, only {_listed(names, range(len(names)))}")
     if id_place is None and not choice.listed:
         raise InputError(path, "has no column of ids; name it with --id-column, or use jgalign convert --words FILE")
+    if set(coordinates) <= set(series):
+        # Columns that were sorted by name have d10 before d2.
+        coordinates.sort(key=lambda place: int(NUMBERED_NAME.sub(r"\2", names[place])))
     return Layout(id_place, coordinates, one_cell=False)
 
 

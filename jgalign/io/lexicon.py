@@ -35,7 +35,9 @@ def read_lexicon(path: Path | str, encoding: str = "utf-8") -> list[Pair]:
     left, right, width = 0, 1, 2
     for place, (_, cells) in enumerate(rows[: TITLE_LINES + 1]):
         if columns := _heading(cells):
-            (left, right), width, rows = columns, len(cells), rows[place + 1 :]
+            (left, right), width = columns, len(cells)
+            # Appending to a file, or joining two, repeats the heading.
+            rows = [(number, row) for number, row in rows[place + 1 :] if [row[0].lstrip("\ufeff"), *row[1:]] != cells]
             break
         if _is_pair(cells, left, right, width):
             break

@@ -54,6 +54,7 @@ def test_letter_case_and_decomposed_accents_find_their_words():
     "text",
     [
         "English\tFrench\ncat\tchat\n",
+        "source,target\ncat,chat\n\ufeffsource,target\ncat,chat\n",
         "# Exported: today\nsource\ttarget\ncat\tchat\n",
         "My words,,\nid,Target,Source,note\n7,chat,cat,a pet\n",
     ],
