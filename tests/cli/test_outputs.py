@@ -59,7 +59,7 @@ def test_a_dash_is_standard_input_or_output(run, monkeypatch):
 def test_a_second_run_into_one_place_is_refused_and_harms_nothing(run, monkeypatch):
     seen = []
 
-    def meanwhile(*arguments):
+    def meanwhile(*arguments, **_options):
         write_table(*arguments)
         seen.append(run("convert", "a.vec", "new/b.vec", "--overwrite"))
 
@@ -106,6 +106,6 @@ def test_apply_keeps_the_rows_of_a_repeated_word(run):
 def test_out_of_memory_inside_jax_gets_one_line(run, monkeypatch):
     import jax.numpy as jnp
 
-    monkeypatch.setattr(convert, "write_table", lambda *_: jnp.ones((2**24, 2**24)).block_until_ready())
+    monkeypatch.setattr(convert, "write_table", lambda *_, **_options: jnp.ones((2**24, 2**24)).block_until_ready())
     status, _, errors = run("convert", "a.vec", "b.vec")
     assert (status, errors.startswith("jgalign: out of memory"), os.listdir()) == (2, True, ["a.vec"])
