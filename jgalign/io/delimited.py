@@ -18,6 +18,8 @@ from jgalign.io.text import BLANKS, is_number, numbered_lines
 
 # No real vector is 0, 1, 2 and so on in more dimensions than this.
 MAX_COUNTING = 4
+# A column may hold ids if at least this share of its values are distinct.
+DISTINCT_SHARE = 0.9
 INTEGER = re.compile(r"[-+]?[0-9]+")
 # A number with a unit, a sign or grouping that does not parse. Its column is reported, and not passed over as text.
 FORMATTED_NUMBER = re.compile(r"[^\w\[{]{0,2}\d+([ \xa0\u202f',.]\d{3})*([.,]\d+)?\W{0,2}")
@@ -162,7 +164,7 @@ def _columns(heading: list[str], sample: list[list[str]], *, listed: bool) -> li
         elif not names and kind == "integer" and len(set(cells)) < 3:
             # So few values are no sign of ids or counts.
             kind = "real"
-        found.append(Column(name, kind))
+        found.append(Column(name, kind, distinct=not names and len(set(cells)) >= DISTINCT_SHARE * len(cells)))
     return found
 
 

@@ -21,10 +21,11 @@ Kind = Literal["text", "integer", "real", "vector", "empty", "other"]
 
 
 class Column(NamedTuple):
-    """A column's name, and what its first rows hold."""
+    """A column's name, and what its first rows hold. `distinct` marks an unnamed one whose values rarely repeat."""
 
     name: str
     kind: Kind
+    distinct: bool = False
 
 
 class Choice(NamedTuple):
@@ -63,12 +64,12 @@ def choose_layout(path: Path, columns: Sequence[Column], choice: Choice, *, head
     series = _series(names) if headed and not cells else []
     index = [
         place
-        for place, (name, kind) in enumerate(columns)
+        for place, (name, kind, _) in enumerate(columns)
         if kind == "integer" and (INDEX_NAME.fullmatch(name) if headed else place == 0 and not choice.listed)
     ]
     labels = [
         place
-        for place, (name, kind) in enumerate(columns)
+        for place, (name, kind, _) in enumerate(columns)
         if place not in (*index, *series)
         and kind not in ("vector", "empty", "other")
         and (kind == "text" or ID_NAME.fullmatch(name) or (kind == "integer" and cells))
@@ -78,8 +79,14 @@ def choose_layout(path: Path, columns: Sequence[Column], choice: Choice, *, head
     else:
         first = [0] if columns[0].kind == "integer" and 0 not in series else []
         # Ids that have been lost must be reported, and not replaced by row numbers.
-        lost = [place for place, (name, kind) in enumerate(columns) if kind == "empty" and ID_NAME.fullmatch(name)]
-        id_place = _only_id(path, names, labels or lost or index[:1] or first)
+        lost = [place for place, (name, kind, _) in enumerate(columns) if kind == "empty" and ID_NAME.fullmatch(name)]
+        # Row numbers are the ids only if no other column could be.
+        rivals = [
+            place
+            for place, (_, kind, distinct) in enumerate(columns)
+            if kind == "integer" and distinct and place not in (*index, *named)
+        ]
+        id_place = _only_id(path, names, labels or lost or (index[:1] + rivals if index else first))
     if cells:
         return Layout(id_place, cells[:1], one_cell=True)
 
@@ -88,7 +95,7 @@ def choose_layout(path: Path, columns: Sequence[Column], choice: Choice, *, head
     if named:
         coordinates = sorted(place for place in named if place not in passed or names[place] in choice.vectors)
     else:
-        passed |= {place for place, (_, kind) in enumerate(columns) if kind in ("empty", "other")} - set(series)
+        passed |= {place for place, (_, kind, _) in enumerate(columns) if kind in ("empty", "other")} - set(series)
         coordinates = [place for place in range(len(columns)) if place not in passed]
         _check_alike(path, columns, coordinates, series)
     if not coordinates:

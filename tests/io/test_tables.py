@@ -218,3 +218,18 @@ def test_without_pyarrow_the_extra_is_named(monkeypatch, capsys):
 def test_pyarrow_is_not_imported_until_a_file_needs_it():
     program = "import sys, jgalign.cli.main, jgalign.cli.convert; sys.exit('pyarrow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+@pytest.mark.parametrize("place", [1, 9])
+def test_integer_ids_beside_row_numbers_are_not_taken_for_a_code(tmp_path, place):
+    path, ids = tmp_path / "codes.csv", 1000 + 7 * np.arange(200)
+    codes = np.random.default_rng(0).integers(-128, 128, (200, 8))
+    numbered = np.column_stack([np.arange(200), codes])
+    np.savetxt(path, numbered, "%d", ",")
+    np.testing.assert_array_equal(read_table(path).vectors, codes)
+    np.savetxt(path, np.insert(numbered, place, ids, axis=1), "%d", ",")
+    with pytest.raises(ValueError, match=f"'1', '{place + 1}'; choose one with --id-column"):
+        read_table(path)
+    table = read_table(path, id_column=str(place + 1))
+    assert table.words == list(map(str, ids))
+    np.testing.assert_array_equal(table.vectors, codes)
