@@ -41,6 +41,8 @@ class Linker:
             self.metric = self.metric or plain_metric(np.eye(width, dtype=np.float32))
             if (known := len(self.metric.matrix)) != width:
                 raise ValueError(f"the model was trained on states of {known} numbers, and not of {width}")
+            if trained.encoder:
+                trained.encoder.check(encode)
 
     def __call__(self, source: str | Sequence[str], target: str | Sequence[str]) -> list[tuple[int, int, float]]:
         """One pair's links, as source position, target position and probability. A string is split at its spaces."""

@@ -1,5 +1,6 @@
 """Links put to work: between words whose pieces they join, and to carry labelled spans across."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -41,7 +42,7 @@ def between_words(links: Links, text: Bitext, kind: Subwords) -> Links:
     """Links between subwords as links between their words. Each has the best probability of its pieces'."""
     lines = np.repeat(np.arange(len(links.counts)), links.counts)
     source, target = (
-        _word_numbers(side, kind)[side.starts()[lines] + places]
+        word_numbers(side, kind)[side.starts()[lines] + places]
         for side, places in zip(text, (links.source, links.target), strict=True)
     )
     order = np.argsort(-links.probability, kind="stable")
@@ -50,7 +51,8 @@ def between_words(links: Links, text: Bitext, kind: Subwords) -> Links:
     return Links(counts, source[kept], target[kept], links.probability[kept], links.scores)
 
 
-def _word_numbers(side: Sentences, kind: Subwords) -> np.ndarray:
+def word_numbers(side: Sentences, kind: Subwords) -> np.ndarray:
+    """For each subword token, the position of its word in its sentence, from 0."""
     marked = {
         "sentencepiece": lambda word: word.startswith("▁"),
         "wordpiece": lambda word: not word.startswith("##"),
@@ -60,3 +62,18 @@ def _word_numbers(side: Sentences, kind: Subwords) -> np.ndarray:
     # A piece without @@ ends its word, so the next begins one.
     numbers = np.cumsum(np.roll(begins, 1) if kind == "bpe" else begins)
     return np.asarray(numbers - numbers[np.repeat(side.starts(), side.lengths)])
+
+
+def whole_words(side: Sentences, kind: Subwords) -> list[tuple[str, list[int]]]:
+    """Each distinct run of subwords that forms a word: that word, and the vocabulary rows of its pieces."""
+    unmarked = {
+        "sentencepiece": lambda piece: piece.removeprefix("▁"),
+        "wordpiece": lambda piece: piece.removeprefix("##"),
+        "bpe": lambda piece: piece.removesuffix("@@"),
+    }[kind]
+    pieces, tokens = list(map(unmarked, side.words)), side.tokens.tolist()
+    begins = np.diff(word_numbers(side, kind), prepend=-1) != 0
+    begins[side.starts()[side.lengths > 0]] = True
+    bounds = itertools.pairwise([*np.flatnonzero(begins).tolist(), len(tokens)])
+    runs = dict.fromkeys(tuple(tokens[start:end]) for start, end in bounds)
+    return [("".join(pieces[row] for row in run), list(run)) for run in runs]

@@ -255,7 +255,7 @@ def add_shared(parser: ArgumentParser, command: str) -> None:
     if command in ("align", "join", "train", "lexicon"):
         add("--seed", type=integer(0, 2**32 - 1), default=0, metavar="N", help="(default: %(default)s)")
     if command in ("train", "lexicon", "links"):
-        add("--tokenised", action="store_true", help="take the tokens for words, even if they look like sentences")
+        add("--tokenised", action="store_true", help="take every token as it stands, even in prose")
     if command not in ("train", "lexicon"):
         add("--max-words", type=integer(1), metavar="N", help="read only the first N rows of each file of vectors")
     if command not in ("translate", "neighbours", "evaluate"):

@@ -10,7 +10,7 @@ from jgalign.bitext.batches import Prepared, prepare
 from jgalign.bitext.config import Config
 from jgalign.bitext.encoded import with_encoder
 from jgalign.bitext.priors import with_pairs
-from jgalign.bitext.spans import _word_numbers
+from jgalign.bitext.spans import whole_words, word_numbers
 from jgalign.bitext.text import Bitext
 from jgalign.bitext.training import EncoderNote, Trained, train
 from jgalign.bitext.vector_prior import with_vectors
@@ -18,9 +18,9 @@ from jgalign.cli.console import ProgressLine
 from jgalign.cli.inputs import read_vectors
 from jgalign.io.encoder import read_encoder
 from jgalign.io.errors import InputError
-from jgalign.io.lexicon import read_lexicon
+from jgalign.io.lexicon import known_pairs, read_lexicon
 from jgalign.io.links import read_gold
-from jgalign.io.lookup import folded
+from jgalign.io.lookup import finder, folded
 from jgalign.options import Subwords
 
 # A saved model recognises its encoder by the states of this many words from each side.
@@ -34,7 +34,7 @@ def trained_on(
     vectors = [_vectors(path, side.words, options) for path, side in zip(options.vectors or (), text, strict=False)]
     if vectors and vectors[0].shape[1] != vectors[1].shape[1]:
         raise InputError(options.vectors[1], f"has another dimension than {options.vectors[0]}; give aligned vectors")
-    known = _listed(options.dictionary, text, options.encoding) if options.dictionary else []
+    known = _listed(options.dictionary, text, options.encoding, options.subwords) if options.dictionary else []
     if options.gold:
         known += _linked(options.gold, text, options.encoding, options.subwords)
     encoder = options.encoder and read_encoder(options.encoder, options.layer, progress=progress, announce=progress.say)
@@ -62,21 +62,21 @@ def _vectors(path: Path, words: list[str], options: argparse.Namespace) -> np.nd
     return vectors
 
 
-def _listed(path: Path, text: Bitext, encoding: str) -> list[tuple[int, int]]:
-    """The rows of a dictionary's pairs, in every letter case that the text has."""
-    source, target = forms = dict[str, list[int]](), dict[str, list[int]]()
+def _listed(path: Path, text: Bitext, encoding: str, subwords: Subwords | None) -> list[tuple[int, int]]:
+    """The vocabulary rows of a dictionary's pairs, in every letter case that the text has.
+
+    With `subwords`, an entry names whole words, and joins every piece of the two.
+    """
+    forms = dict[str, set[int]](), dict[str, set[int]]()
     for rows, side in zip(forms, text, strict=True):
-        for row, word in enumerate(side.words):
-            rows.setdefault(folded(word), []).append(row)
-    entries = dict.fromkeys((folded(left), folded(right)) for left, right in read_lexicon(path, encoding))
-    found, swapped = ([(a, b) for a, b in entries if a in one and b in other] for one, other in (forms, forms[::-1]))
-    if len(swapped) > 2 * len(found):
-        raise InputError(
-            path, "fits the text far better with its columns swapped; begin it with the line 'target source'"
-        )
-    if not found:
-        raise InputError(path, f"none of its {len(entries):,} pairs has both words in the text")
-    return [(row, column) for left, right in found for row in source[left] for column in target[right]]
+        words = whole_words(side, subwords) if subwords else [(word, [row]) for row, word in enumerate(side.words)]
+        for word, pieces in words:
+            rows.setdefault(folded(word), set()).update(pieces)
+    entries = list(dict.fromkeys((folded(left), folded(right)) for left, right in read_lexicon(path, encoding)))
+    in_source, in_target = (finder(list(rows), exact=True) for rows in forms)
+    source, target = (list(rows.values()) for rows in forms)
+    found = known_pairs(path, entries, in_source, in_target, inputs="texts")
+    return [pair for left, right in found for pair in itertools.product(source[left], target[right])]
 
 
 def _linked(path: Path, text: Bitext, encoding: str, subwords: Subwords | None) -> list[tuple[int, int]]:
@@ -86,7 +86,7 @@ def _linked(path: Path, text: Bitext, encoding: str, subwords: Subwords | None) 
     """
     source, pairs = text.source, list[tuple[int, int]]()
     starts = [side.starts() for side in text]
-    numbers = [_word_numbers(side, subwords) for side in text] if subwords else None
+    numbers = [word_numbers(side, subwords) for side in text] if subwords else None
 
     def tokens_at(side: int, line: int, position: int) -> list[int]:
         sentence = slice(starts[side][line], starts[side][line] + text[side].lengths[line])

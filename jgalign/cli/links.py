@@ -36,6 +36,7 @@ from jgalign.io.links import json_lines, link_lines, link_names
 from jgalign.io.output import is_standard_output, is_stream, new_files
 from jgalign.io.passages import Passage
 from jgalign.io.streams import STANDARD, create_text
+from jgalign.io.vectors import check_text_name
 
 PRESETS = {"default": Config(), "fast_align": FAST_ALIGN}
 # Each part of the text, its links, and a function that gives it as the model takes it.
@@ -102,6 +103,9 @@ def _checked(options: argparse.Namespace, outputs: dict[str, Path]) -> dict[str,
         raise InputError("--format offsets", "needs --raw")
     if options.subwords and (options.raw or options.format != "positions"):
         raise InputError("--subwords", "takes tokenised text, and gives positions")
+    for name in ("out", "scores", "lexicon"):
+        if name in outputs:
+            check_text_name(outputs[name], json_lines=name == "out" and options.json)
     files = [path.resolve() for path in outputs.values() if not is_stream(path)]
     if len(set(files)) < len(files):
         raise InputError("links", "two outputs have the same name")
@@ -156,17 +160,14 @@ def _encoder_for(note: EncoderNote | None, options: argparse.Namespace, progress
     if options.layer not in (None, note.layer):
         raise InputError("--layer", f"cannot change in a model that was trained on layer {note.layer}")
     if options.encoder not in (None, note.name):
-        encoder = read(options.encoder, note.layer)
-    else:
-        reason = f"{options.load} was trained with an encoder"
-        try:
-            encoder = read(
-                note.name, note.layer, revision=note.revision, announce=lambda text: progress.say(f"{reason}; {text}")
-            )
-        except InputError as error:
-            raise InputError(options.load, f"needs its encoder, {error}; if that has moved, pass --encoder") from None
-    note.check(encoder)
-    return encoder
+        return read(options.encoder, note.layer)
+    reason = f"{options.load} was trained with an encoder"
+    try:
+        return read(
+            note.name, note.layer, revision=note.revision, announce=lambda text: progress.say(f"{reason}; {text}")
+        )
+    except InputError as error:
+        raise InputError(options.load, f"needs its encoder, {error}; if that has moved, pass --encoder") from None
 
 
 def _lines(options: argparse.Namespace, part: Passage, links: Links) -> Iterator[str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from jgalign.bitext.text import MAX_TOKENS, Bitext
-from jgalign.io.columns import csv_rows, trimmed, unquoted
+from jgalign.io.columns import choose_separator, csv_rows, trimmed, unquoted
 from jgalign.io.documents import JSON_START
 from jgalign.io.errors import InputError
 from jgalign.io.passages import passage
@@ -110,7 +110,7 @@ def _joined(path: Path, lines: Iterator[str], columns: tuple[int, int] | None, f
     if any(SEPARATOR in line for line in head[:1]) or 2 * sum(SEPARATOR in line for line in head) > len(head):
         mark, rows = SEPARATOR, enumerate((_at_bars(text) for _, text in sentences(path, lines)), first)
     elif content_suffix(path) == ".csv" and not all("\t" in line for line in head):
-        mark = max(",;", key=lambda mark: sum(re.sub('"[^"]*"', "", line).count(mark) == 1 for line in head))
+        mark = choose_separator(head, max(columns or (1,)) + 1, ";,")
         rows = iter(csv_rows(path, enumerate(lines, 1), mark))
     else:
         mark = "\t" if any("\t" in line for line in head) else SEPARATOR

@@ -77,8 +77,10 @@ def _heading(cells: list[str]) -> tuple[int, int] | None:
     return (0, 1) if len(names) == len(LANGUAGES.intersection(names)) == 2 else None
 
 
-def known_pairs(path: Path, pairs: Sequence[Pair], in_source: Finder, in_target: Finder) -> list[tuple[int, int]]:
-    """The rows of the pairs whose words both have vectors. A lexicon that plainly misses them is refused."""
+def known_pairs(
+    path: Path, pairs: Sequence[Pair], in_source: Finder, in_target: Finder, *, inputs: str = "vector files"
+) -> list[tuple[int, int]]:
+    """The rows of the pairs whose words are both in the `inputs`. A lexicon that plainly misses them is refused."""
 
     def rows(pairs: Sequence[Pair]) -> list[tuple[int, int]]:
         each = ((in_source(left), in_target(right)) for left, right in pairs)
@@ -86,10 +88,9 @@ def known_pairs(path: Path, pairs: Sequence[Pair], in_source: Finder, in_target:
 
     found, swapped = rows(pairs), rows([(right, left) for left, right in pairs])
     if len(swapped) > 2 * len(found):
-        cause = (
-            f"{len(found)} of its {len(pairs)} pairs have vectors, but {len(swapped)} would with its columns swapped"
-        )
-        raise InputError(path, f"{cause}; swap the vector files, or begin it with the line 'target source'")
+        cause = f"{len(found)} of its {len(pairs)} pairs are in the {inputs}, but {len(swapped)} would be"
+        cause += " with its columns swapped"
+        raise InputError(path, f"{cause}; swap the {inputs}, or begin it with the line 'target source'")
     if not found:
-        raise InputError(path, f"none of its {len(pairs)} pairs has vectors on both sides")
+        raise InputError(path, f"none of its {len(pairs)} pairs has both words in the {inputs}")
     return found

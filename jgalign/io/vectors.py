@@ -186,6 +186,15 @@ def check_format(out: Path, *, one_cell: bool = False) -> None:
         columnar.check_installed(out)
 
 
+def check_text_name(out: Path, *, json_lines: bool = False) -> None:
+    """Refuse a name that promises another format, for an output that is plain text or, if so marked, JSON Lines."""
+    suffix = plain_name(out).suffix.lower()
+    if json_lines and suffix in (".json", *columnar.JSON_LINES):
+        return
+    if suffix in (*FOREIGN, *columnar.SUFFIXES, ".vec", ".bin", ".npy", ".npz", ".safetensors"):
+        raise InputError(out, f"this output is text, and cannot be written as {suffix}; name it .txt or .tsv")
+
+
 def check_writable(origin: Path, table: Table, out: Path, *, whole: bool = False) -> None:
     """Refuse words of `origin` that would not be read back from `out` and, if `whole`, covariances that would not."""
     suffix = plain_name(out).suffix.lower()

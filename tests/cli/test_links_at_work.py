@@ -5,12 +5,14 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from jgalign.bitext.linker import Linker
 from jgalign.io import passages
+from jgalign.io.bitext import read_bitext
 from jgalign.io.link_model import read_link_model
 from tests.cli.test_links_command import EXPECTED, LINES, PAIRS, files, write  # noqa: F401
 
@@ -127,3 +129,48 @@ def test_two_files_of_links_are_symmetrised(run):
     assert run("symmetrise", "a", "c", "--swap", "--mode", "grow-diag")[1] == expected
     write("c", "0-0\n")
     assert "has 1 lines" in run("symmetrise", "a", "c")[2]
+
+
+@pytest.mark.parametrize(
+    ("kind", "pair"),
+    [
+        ("bpe", "Su@@ n moon ||| лу@@ на сол@@ нце"),
+        ("wordpiece", "Su ##n moon ||| лу ##на сол ##нце"),
+        ("sentencepiece", "▁Su n ▁moon ||| ▁лу на ▁сол нце"),
+    ],
+)
+def test_a_dictionary_names_whole_words_among_subwords(run, kind, pair):
+    write("pieces", f"{pair}\n" * 2)
+    write("pairs", "sun солнце\nmoon луна\n")
+    command = "links", "pieces", "--subwords", kind, "--dictionary", "pairs"
+    assert run(*command)[:2] == (0, "0-1 1-0\n" * 2)
+    write("pairs", "солнце sun\nлуна moon\n")
+    assert "columns swapped" in run(*command)[2]
+
+
+@pytest.mark.parametrize("option", ["--out", "--scores", "--lexicon"])
+@pytest.mark.parametrize("name", ["out.parquet", "out.xlsx", "out.NPZ", "out.jsonl.gz"])
+def test_a_text_output_refuses_the_name_of_another_format_before_reading(run, option, name):
+    write("bad", "no separator\n")
+    status, _, errors = run("links", "bad", option, name)
+    assert (status, "this output is text" in errors, Path(name).exists()) == (2, True, False)
+
+
+def test_json_links_may_have_a_json_name(run):
+    assert run("links", "text", "--json", "--out", "out.jsonl")[0] == 0
+    assert len(list(map(json.loads, Path("out.jsonl").read_text().splitlines()))) == len(PAIRS)
+
+
+def test_a_linker_refuses_other_weights_of_the_same_width():
+    trained = read_link_model(Path(__file__).parents[1] / "stored/links-2-encoder.npz")
+    states = np.ones((1, len(trained.encoder.metric.matrix)), np.float32)
+    trained = trained._replace(encoder=trained.encoder._replace(probe=(["a"], states)))
+    Linker(trained, lambda _: [SimpleNamespace(states=states)])
+    with pytest.raises(ValueError, match="trained with"):
+        Linker(trained, lambda _: [SimpleNamespace(states=-states)])
+
+
+@pytest.mark.parametrize("mark", ",;")
+def test_csv_text_of_three_columns_has_its_separator_found(mark):
+    write("three.csv", f"1{mark}a b{mark}x\n2{mark}c{mark}y z\n")
+    assert [side.words for side in read_bitext("three.csv", columns=(1, 2))] == [["a", "b", "c"], ["x", "y", "z"]]
