@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from jgalign.alignment.problem import prepare as prepare
     from jgalign.alignment.refinement import refine as refine
     from jgalign.alignment.status import Status as Status
+    from jgalign.alignment.supervised import fit_dictionary as fit_dictionary
     from jgalign.alignment.verdict import assess as assess
     from jgalign.alignment.words import align_words as align_words
     from jgalign.embedding import Embedding as Embedding
@@ -40,6 +41,7 @@ _HOMES = {
     "alignment_loss": "ops.loss",
     "assess": "alignment.verdict",
     "fit": "alignment.paired",
+    "fit_dictionary": "alignment.supervised",
     "match": "retrieval.matching",
     "prepare": "alignment.problem",
     "rank_translations": "retrieval.ranking",

@@ -67,11 +67,12 @@ def fit_dictionary(source: Embedding | ArrayLike, target: Embedding | ArrayLike,
     x, y = np.asarray(as_embedding(source, "source").mean), np.asarray(as_embedding(target, "target").mean)
     pairs = _usable_pairs(np.asarray(dictionary), x, y)
     if not len(pairs):
-        return Fitted(fit(x[:1], y[:1], [0]), HeldOut(np.zeros(0, int), 0.0, 0))
+        return Fitted(fit(x[:1], y[:1], np.zeros(1)), HeldOut(np.zeros(0, int), 0.0, 0))
     rows = x[pairs[:, 0]], y[pairs[:, 1]]
     mapping, words, paired = fit(*rows), np.unique(pairs[:, 0]), np.unique(pairs[:, 1])
     stride = max(FOLDS, -(-len(words) // MAX_HELD_OUT))
-    ranks, quantiles = [], []
+    ranks: list[int] = []
+    quantiles: list[float] = []
     for first in reversed(range(min(stride, len(words)))):
         if len(ranks) >= MIN_HELD_OUT:
             break

@@ -25,7 +25,7 @@ from jgalign.ops.compiling import light_stage
 from jgalign.ops.control import traced
 from jgalign.ops.neighbours import nearest_neighbours
 from jgalign.ops.promotion import usual_promotion
-from jgalign.retrieval.ranking import check_words, rank_translations
+from jgalign.retrieval.ranking import check_words, rank
 from jgalign.retrieval.spelling import letters
 from jgalign.settings import Progress, silent
 
@@ -166,7 +166,7 @@ def _fed_back(mapping: Mapping, problem: Problem, words: Vocabularies) -> Mappin
     def translations(way: int) -> Pairs:
         mapped = [space.apply(side[head]) for space, side, head in zip(mapping, raw, heads, strict=True)]
         (first, second), (left, right), (own, other) = mapped[::way], spelled[::way], heads[::way]
-        found = rank_translations(first, second, k=FEEDBACK_PARTNERS, words=(left, right))
+        found = rank(first, second, k=FEEDBACK_PARTNERS, words=(left, right)).if_aligned
         rows, columns = [np.repeat(own, found.indices.shape[1]), other[np.ravel(found.indices)]][::way]
         return rows, columns, np.ravel(found.confidence)
 

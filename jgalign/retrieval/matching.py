@@ -25,7 +25,7 @@ class Matches(NamedTuple):
 
     Attributes:
         indices: The partner's row in the target, or -1 for no partner.
-        confidence: The chance that the partner is right, if the mapping is; 0 for no partner.
+        confidence: The chance that the partner is right, which is near 0 under a wrong mapping, and 0 for no partner.
     """
 
     indices: Int[Array, " n"]
@@ -81,7 +81,7 @@ def _match(
             for side, raw, mask in zip(mapped, sides, masks, strict=True)
         )
     )
-    found = weigh(shortlist(x, y, CANDIDATES), y, mapped, letters, CANDIDATES)
+    found = weigh(shortlist(x, y, CANDIDATES), mapped, letters, CANDIDATES).translations
     if not one_to_one:
         return Matches(found.indices[:, 0], found.confidence[:, 0])
     indices = _assigned(x, y)

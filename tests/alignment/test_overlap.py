@@ -34,6 +34,7 @@ def test_other_samples_of_the_same_clusters_match_as_clusters():
     x, y = np.pad(centres, ((0, 0), (0, 13)))[labels] + 0.1 * normal(1, 2, 300, 16)
     mapping, status = jgalign.align(KEY, x, y @ rotation(0, 16))
     assert (status.verdict, Rule(int(status.rule))) == ("uncertain", Rule.CLUSTERS)
+    assert jgalign.assess(KEY, mapping, x, y @ rotation(0, 16)).contrast == status.contrast
     nearest = (unit(mapping.map_source(x)) @ unit(mapping.map_target(y @ rotation(0, 16))).T).argmax(axis=1)
     assert np.mean(labels[1][nearest] == labels[0]) > 0.95
 

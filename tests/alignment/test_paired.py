@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.linalg import orthogonal_procrustes
 
 import jgalign
 from jgalign import Embedding, Mapping
@@ -48,3 +49,41 @@ def test_gaussians_go_into_the_other_space_with_their_variances():
     x = normal(0, 80, 12)
     mapped = jgalign.fit(x, 3 * x[:, ::-1]).to_target(Embedding(x, x**2 + 1))
     np.testing.assert_allclose(mapped.variance, 9 * (x**2 + 1)[:, ::-1], rtol=0.01)
+
+
+def found_by_cosine(queries, index):
+    return np.mean((np.asarray(queries) @ unit(index).T).argmax(axis=1) == np.arange(len(index)))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_both_directions_are_equally_good_where_layer_normalisation_leaves_a_null_direction(seed):
+    shared = normal(seed, 900, 24)
+    x, y = ((shared + 0.5 * normal(seed + each, 900, 24)) @ rotation(each, 24) for each in (10, 20))
+    x, y = (side - side.mean(axis=1, keepdims=True) for side in (x, y))
+    back, forth = jgalign.fit(x[:600], y[:600]).to_source(y[600:]), jgalign.fit(y[:600], x[:600]).to_target(y[600:])
+    assert found_by_cosine(back, x[600:]) >= found_by_cosine(forth, x[600:]) - 0.02 > 0.85
+
+
+def test_an_index_far_off_centre_is_searched_as_well_as_by_centred_procrustes():
+    shared = normal(0, 900, 24)
+    x = unit(shared + 0.6 * normal(1, 900, 24))
+    y = unit((shared + 0.6 * normal(2, 900, 24)) * np.exp(0.4 * normal(3, 900, 1)) + 2 * normal(4, 24))
+    centres = x[:600].mean(axis=0), y[:600].mean(axis=0)
+    turn = orthogonal_procrustes(x[:600] - centres[0], y[:600] - centres[1])[0]
+    expected = found_by_cosine((x[600:] - centres[0]) @ turn + centres[1], y[600:])
+    assert found_by_cosine(jgalign.fit(x[:600], y[:600]).to_target(x[600:]), y[600:]) >= expected - 0.01
+
+
+@pytest.mark.parametrize("count", [8, 60])
+def test_few_pairs_pass_the_held_out_test_if_they_are_right_and_only_then(count):
+    x, rows = normal(0, 100, 3), np.arange(count)
+    assert jgalign.fit_dictionary(x, -x, np.column_stack([rows, rows])).held_out.passed
+    for seed in range(10):
+        wrong = np.column_stack([rows, np.random.default_rng(seed).permutation(100)[:count]])
+        assert not jgalign.fit_dictionary(x, -x, wrong).held_out.passed
+
+
+def test_zero_rows_are_no_misses():
+    x, rows = normal(0, 100, 12), np.arange(100)
+    held_out = jgalign.fit_dictionary(x, x * (rows % 2)[:, None], np.column_stack([rows, rows])).held_out
+    assert (held_out.passed, held_out.pairs, held_out.precision()) == (True, 50, 1)

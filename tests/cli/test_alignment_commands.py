@@ -188,3 +188,18 @@ def test_neighbours_are_the_nearest_other_words(run):
     cosines = unit(SOURCE.vectors) @ unit(SOURCE.vectors[7])
     lines = [line.split("\t") for line in run("neighbours", "a.vec", "s7", "--top", 3)[1].splitlines()]
     assert [line[1] for line in lines] == [f"s{row}" for row in np.argsort(-cosines)[1:4]]
+
+
+def test_translate_says_when_two_files_are_not_aligned(run):
+    status, output, errors = run("translate", "a.vec", "other.vec", "--min-confidence", "0.1")
+    assert (status, output) == (0, "")
+    assert "do not look aligned" in errors
+    assert "aligned" not in run("translate", "a.vec", "a.vec")[2]
+
+
+def test_evaluate_takes_a_zero_row_for_a_word_with_no_vector(run, tmp_path):
+    table = read_table("a.vec")
+    write_table("half.vec", table._replace(vectors=table.vectors * (np.arange(len(table.words)) % 2)[:, None]))
+    (tmp_path / "same.txt").write_text("".join(f"{word}\t{word}\n" for word in table.words[:100]), "utf-8")
+    scores = json.loads(run("evaluate", "a.vec", "half.vec", "same.txt", "--json")[1])
+    assert (scores["coverage"], scores["nn"]["unknown_left_out"]["P@1"]) == (50, 100)

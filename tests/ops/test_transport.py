@@ -92,3 +92,13 @@ def test_a_tolerance_under_rounding_does_not_spend_every_iteration():
     assert transport.converged
     assert transport.iterations < 200
     np.testing.assert_allclose(np.asarray(transport.plan, float).sum(0), 1, atol=1e-4)
+
+
+def test_the_gradient_in_epsilon_is_right_where_a_pair_is_forbidden():
+    cost = np.array([[0.3, np.inf, 0.1], [0.2, 0.9, 0.6], [0.5, 0.4, 0.8]])
+
+    def trace(epsilon):
+        return ot.sinkhorn(np.ones(3), np.ones(3), np.minimum(cost, 1e3), epsilon, stopThr=1e-14).trace()
+
+    found = jax.grad(lambda epsilon: log_sinkhorn(cost.astype("f4"), epsilon, tolerance=1e-5).plan.trace())(0.3)
+    assert found == pytest.approx((trace(0.3001) - trace(0.2999)) / 2e-4, abs=0.005)

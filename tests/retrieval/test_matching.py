@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 from scipy.optimize import linear_sum_assignment
@@ -33,3 +34,30 @@ def test_rows_with_a_true_partner_are_the_surer():
 def test_an_assignment_past_the_limit_is_refused_at_once():
     with pytest.raises(ValueError, match="100,000,000"):
         jgalign.match(SAME, np.ones((10_001, 12)), np.ones((10_000, 12)), one_to_one=True)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("dimension", [3, 12])
+def test_rows_with_no_partner_are_unsure_though_both_sides_have_spare_rows(seed, dimension):
+    x, y = normal(seed, 100, dimension), normal(seed + 9, 100, dimension)
+    y[:50] = x[:50] + {3: 0.02, 12: 0.4}[dimension] * y[:50]
+    sure = jgalign.match(Mapping.from_matrix(np.eye(dimension)), x, y).confidence > 0.5
+    assert sure[:50].mean() > 0.8
+    assert sure[50:].mean() < 0.15
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_match_is_sure_under_a_wrong_map_even_if_it_was_fitted_to_these_rows(seed):
+    x, y = normal(seed, 100, 12), normal(seed + 9, 100, 12)
+    learned = jgalign.refine(jax.random.key(seed), SAME, jgalign.prepare(x, y), thorough=True)
+    for mapping in (SAME, learned):
+        found = jgalign.match(mapping, x, y)
+        assert found.confidence.max() < 0.1
+        assert (found.indices >= 0).mean() > 0.9
+
+
+def test_a_map_from_elsewhere_is_trusted_on_fewer_rows_than_dimensions():
+    x = normal(0, 30, 100)
+    found = jgalign.match(Mapping.from_matrix(np.eye(100)), x, x + normal(1, 30, 100))
+    assert found.indices.tolist() == list(range(30))
+    assert found.confidence.min() > 0.5

@@ -87,3 +87,13 @@ def test_common_letters_equal_a_plain_dynamic_program(seed):
 def test_words_must_be_one_a_row():
     with pytest.raises(ValueError, match="1000 and 1000 words"):
         jgalign.rank_translations(X, Y, words=(["a"], ["b"]))
+
+
+def test_a_long_list_begins_with_the_short_one_and_goes_on_by_csls():
+    rows, words = np.array([7]), (spelled(0), spelled(0))
+    short, long = (jgalign.rank_translations(X, Y, rows, k, words=words) for k in (30, COUNT))
+    np.testing.assert_array_equal(long.indices[:, :30], short.indices)
+    np.testing.assert_allclose(long.confidence[:, :30], short.confidence, atol=0.02)
+    np.testing.assert_array_equal(long.indices[:, 30:], translate(X, Y, rows, COUNT).indices[:, 30:])
+    program = jax.jit(lambda x, y: jgalign.rank_translations(x, y, rows, COUNT, words=words)).lower(X, Y).compile()
+    assert program.memory_analysis().temp_size_in_bytes < 2**27
