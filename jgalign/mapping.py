@@ -179,7 +179,7 @@ class Mapping(NamedTuple):
         """
         return self._to_target(as_embedding(value) if isinstance(value, Embedding) else as_vectors(value), exact)
 
-    @functools.partial(stage, static=("exact",), hasty=0)
+    @functools.partial(stage, static=("exact",), effort="reduced")
     def _to_target(self, value: Embedding | Array, exact: bool) -> Embedding | Array:
         gaussians = isinstance(value, Embedding)
         value = usable(value) if isinstance(value, Embedding) else _finite(value)

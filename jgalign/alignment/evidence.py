@@ -14,7 +14,7 @@ from jgalign.alignment.refinement.fits import DEWHITENING, fit_rotation, fit_sim
 from jgalign.alignment.refinement.matchers import closest, mutual_matches, soft_matches
 from jgalign.alignment.refinement.splits import split_words
 from jgalign.mapping import Mapping
-from jgalign.ops.compiling import light_stage, stage
+from jgalign.ops.compiling import stage
 from jgalign.ops.control import blank, both_ways
 from jgalign.ops.neighbours import CSLS_NEIGHBOURS
 from jgalign.ops.normalise import average
@@ -72,7 +72,7 @@ class Examined(NamedTuple):
     distances: Float[Array, " rounds"]
 
 
-@light_stage
+@stage
 def enter(mapping: Mapping, problem: Problem) -> loop.State:
     """A map of any form as `examine` takes it: on the leading axes, which are whitened as far as a final map's.
 

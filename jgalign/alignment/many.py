@@ -19,7 +19,7 @@ from jgalign.alignment.status import Status
 from jgalign.alignment.verdict import assess
 from jgalign.embedding import Embedding, as_embedding
 from jgalign.mapping import Mapping, SpaceMap
-from jgalign.ops.compiling import light_stage, stage
+from jgalign.ops.compiling import stage
 from jgalign.ops.neighbours import MAX_DISTANCE_DIMENSION, by_distance
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
@@ -93,7 +93,7 @@ def align_many(
     )
 
 
-@functools.partial(light_stage, static=("members", "size"))
+@functools.partial(stage, static=("members", "size"))
 def _together(
     sides: list[Embedding], members: tuple[int, ...], links: tuple[Mapping, ...], size: int, config: Config
 ) -> loop.State:

@@ -10,7 +10,7 @@ from jgalign.alignment.refinement.fits import Moments, explained, fit_reweighted
 from jgalign.embedding import Embedding, as_array, as_embedding
 from jgalign.mapping import Mapping, SpaceMap, centred_map, sphere_map
 from jgalign.ops.buckets import bucket, padded_to
-from jgalign.ops.compiling import light_stage
+from jgalign.ops.compiling import stage
 from jgalign.ops.neighbours import by_distance
 from jgalign.ops.promotion import usual_promotion
 
@@ -48,7 +48,7 @@ def fit(
     return mapping
 
 
-@light_stage
+@stage
 def _fit(x: Array, y: Array, weights: Array) -> Mapping:
     flat = by_distance(min(x.shape[1], y.shape[1]))
     used = weights > 0

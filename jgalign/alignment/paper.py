@@ -14,7 +14,7 @@ from jgalign.alignment.covariance import covariance_step
 from jgalign.alignment.relaxation import relaxation_start
 from jgalign.embedding import Embedding
 from jgalign.mapping import Mapping, sphere_map
-from jgalign.ops.compiling import full_stage
+from jgalign.ops.compiling import stage
 from jgalign.ops.promotion import usual_promotion
 from jgalign.settings import Progress, silent
 
@@ -52,7 +52,8 @@ def schedule(config: PaperConfig) -> list[tuple[int, int]]:
     return [(config.batch_size * 2**epoch, config.steps // 4**epoch) for epoch in range(config.epochs)]
 
 
-@full_stage
+@usual_promotion
+@functools.partial(stage, effort="full")
 def prepare(source: Embedding, target: Embedding, config: PaperConfig) -> Problem:
     """Normalise the first `config.words` means. Covariances stay as they are, if both sides have them."""
     dimension = max(source.mean.shape[1], target.mean.shape[1])
@@ -68,7 +69,8 @@ def prepare(source: Embedding, target: Embedding, config: PaperConfig) -> Proble
     return Problem(sides[0], sides[1], Mapping(*maps))
 
 
-@full_stage
+@usual_promotion
+@functools.partial(stage, effort="full")
 def init(problem: Problem, config: PaperConfig) -> State:
     """The state after the convex start."""
     source, target = problem.source.mean[: config.start_words], problem.target.mean[: config.start_words]
@@ -105,7 +107,8 @@ def step(
     return State(rotation, state.steps + 1), info
 
 
-@functools.partial(full_stage, static=("batch_size",))
+@usual_promotion
+@functools.partial(stage, effort="full", static=("batch_size",))
 def advance(
     key: PRNGKeyArray, state: State, until: Int[Array, ""] | int, problem: Problem, config: PaperConfig, batch_size: int
 ) -> State:

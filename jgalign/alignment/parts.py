@@ -9,13 +9,13 @@ from jaxtyping import Array, Bool
 from jgalign.alignment.problem import Problem
 from jgalign.alignment.refinement.matchers import closest
 from jgalign.mapping import Mapping
-from jgalign.ops.compiling import light_stage
+from jgalign.ops.compiling import stage
 from jgalign.ops.normalise import average
 
 ROUNDS = 10
 
 
-@functools.partial(light_stage, static=("side",))
+@functools.partial(stage, static=("side",))
 def fitted_part(mapping: Mapping, problem: Problem, side: int) -> Bool[Array, " n"]:
     """The rows of the source, 0, or the target, 1, in the part that a partial map fits.
 

@@ -14,7 +14,7 @@ from jgalign.alignment.config import Config
 from jgalign.embedding import Embedding, as_array, as_embedding, as_mask, usable
 from jgalign.mapping import SpaceMap, centred_map, sphere_map
 from jgalign.ops.buckets import bucket, padded_to
-from jgalign.ops.compiling import light_stage
+from jgalign.ops.compiling import stage
 from jgalign.ops.neighbours import by_distance
 from jgalign.ops.normalise import unit
 from jgalign.ops.promotion import usual_promotion
@@ -190,7 +190,7 @@ def _padded(
     )
 
 
-@light_stage
+@stage
 def _prepare(
     sides: tuple[Embedding, ...], masks: tuple[Array | None, ...], pairs: Array | None, config: Config
 ) -> Problem:

@@ -13,13 +13,12 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jgalign.alignment import verdict
 from jgalign.alignment.evidence import enter, examine, unexamined
 from jgalign.alignment.problem import Problem
-from jgalign.alignment.refinement import loop, refine
+from jgalign.alignment.refinement import loop
 from jgalign.alignment.starts import Recipe, component_start, dictionary_start, patch_start, transport_start
-from jgalign.alignment.starts.transport import compile_transport_start
 from jgalign.alignment.status import Code, Rule, Status
 from jgalign.mapping import Mapping, check_mapping
-from jgalign.ops.compiling import compile_ahead, light_stage
-from jgalign.ops.control import blank, choose, fetched, repeat, traced, when
+from jgalign.ops.compiling import stage
+from jgalign.ops.control import blank, choose, fetched, repeat, when
 from jgalign.settings import Progress, silent
 
 Start = Callable[[PRNGKeyArray, Problem], Mapping]
@@ -150,13 +149,13 @@ def _unpadded(counts: tuple[int, int]) -> Callable[..., Mapping]:
     return lambda start, key, problem, _: start(key, problem.cut(counts))
 
 
-@light_stage
+@stage
 def seen(problem: Problem, attempt: Attempt) -> Problem:
     """The problem as an attempt sees it."""
     return problem.reordered(attempt.guess).heeding(attempt.heeds)
 
 
-@light_stage
+@stage
 def init(key: PRNGKeyArray, problem: Problem, slots: Slot) -> State:
     """The state before any start."""
     evidence, mapping, distances = unexamined(key, problem)
@@ -184,22 +183,11 @@ def run(
 
     if state is None:
         state = init(key, problem, plan.slots)
-        if not traced(state):
-            _compile_first(key, state, problem, plan)
     most = len(state.contrasts) if until is None else until
     return repeat(lambda state: unfinished(state, problem, most), turn, state)
 
 
-def _compile_first(key: PRNGKeyArray, state: State, problem: Problem, plan: Schedule) -> None:
-    """Begin to compile what the first step and the refinement will reach, while the host gets on."""
-    first = jax.tree.map(lambda column: column[0], plan.slots)
-    if plan.kinds[first.kind].func is transport_start:
-        compile_transport_start(key, problem, first.recipe)
-    compile_ahead(examine, key, compile_ahead(enter, state.mapping, problem), problem, True)
-    compile_ahead(refine, key, state.mapping, problem)
-
-
-_fold_in = light_stage(jax.random.fold_in)
+_fold_in = stage(jax.random.fold_in)
 
 
 def step(key: PRNGKeyArray, state: State, problem: Problem, plan: Schedule) -> State:

@@ -10,7 +10,7 @@ from jgalign.alignment.paired import fit
 from jgalign.embedding import Embedding, as_embedding
 from jgalign.evaluation.translation import padded_answers, translation_ranks
 from jgalign.mapping import Mapping
-from jgalign.ops.compiling import light_stage
+from jgalign.ops.compiling import stage
 from jgalign.ops.neighbours import by_distance
 
 FOLDS = 5
@@ -99,7 +99,7 @@ def _usable_pairs(pairs: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray
     return pairs
 
 
-_mapped = light_stage(lambda mapping, source, target: (mapping.map_source(source), mapping.map_target(target)))
+_mapped = stage(lambda mapping, source, target: (mapping.map_source(source), mapping.map_target(target)))
 
 
 def _ranks(queries: ArrayLike, candidates: ArrayLike, answers: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from jgalign.alignment.refinement.matchers import ORDERED
 from jgalign.alignment.status import Code, Rule, Status
 from jgalign.embedding import Embedding
 from jgalign.mapping import Mapping, check_mapping
-from jgalign.ops.compiling import light_stage
+from jgalign.ops.compiling import stage
 from jgalign.ops.control import blank, choose, fetched, finite_only, repeat, traced
 from jgalign.ops.neighbours import MAX_DISTANCE_DIMENSION
 from jgalign.ops.promotion import usual_promotion
@@ -79,13 +79,13 @@ def judge(key: PRNGKeyArray, mapping: Mapping, problem: Problem) -> Status:
     return repeat(undecided, turn, fetched(_before(key, problem))[1])[1]
 
 
-@light_stage
+@stage
 def _before(key: PRNGKeyArray, problem: Problem) -> tuple[Array, Status]:
     return jnp.zeros((), jnp.int32), blank(conclude, unexamined(key, problem).evidence)
 
 
 _compiled = jax.jit(judge)
-reordered = light_stage(Problem.reordered)
+reordered = stage(Problem.reordered)
 
 
 def standing(status: Status) -> Float[Array, ""]:

@@ -21,7 +21,7 @@ from jgalign.bitext.spelling import signatures
 from jgalign.embedding import Embedding, as_embedding
 from jgalign.mapping import Mapping, check_mapping
 from jgalign.ops.buckets import bucket, padded_to
-from jgalign.ops.compiling import light_stage
+from jgalign.ops.compiling import stage
 from jgalign.ops.control import traced
 from jgalign.ops.neighbours import nearest_neighbours
 from jgalign.ops.promotion import usual_promotion
@@ -144,7 +144,7 @@ def _guesses(problem: Problem, words: Vocabularies) -> Dictionary | None:
     return Dictionary(*jax.device_put([padded_to(part, size) for part in parts])) if len(pairs) else None
 
 
-@light_stage
+@stage
 def _alike(source: Int[Array, "n bits"], target: Int[Array, "n bits"]) -> Int[Array, " n"]:
     x, y = source.astype("float32"), target.astype("float32")
     (partners, scores), back = nearest_neighbours(x, y), nearest_neighbours(y, x).indices[:, 0]

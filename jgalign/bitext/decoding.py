@@ -21,7 +21,7 @@ from jgalign.settings import Progress, silent
 
 Localiser = Callable[[model.Batch], tuple[model.State, model.Batch]]
 MODES = get_args(LinkMode)
-_viterbi = stage(model.viterbi, hasty=0)
+_viterbi = stage(model.viterbi, effort="reduced")
 
 
 class Links(NamedTuple):
@@ -85,7 +85,7 @@ def _score(forward: Posterior, reverse: Posterior, batch: model.Batch) -> tuple[
     return link_scores(forward.links, reverse.links, batch), (forward.log_likelihood, reverse.log_likelihood)
 
 
-_scored = stage(_score, hasty=0)
+_scored = stage(_score, effort="reduced")
 
 
 def decode(prepared: Prepared, localise: Localiser, config: Config, mode: str, progress: Progress = silent) -> Links:

@@ -10,7 +10,7 @@ from jgalign.bitext.batches import Prepared
 from jgalign.bitext.context import in_context, joined_sentences, sentence_edges
 from jgalign.bitext.similarity import Metric, Pieces, differences, matrix_from, scale_from, similarities
 from jgalign.ops.buckets import bucket, padded_to
-from jgalign.ops.compiling import light_stage, stage
+from jgalign.ops.compiling import stage
 from jgalign.settings import Progress, silent
 
 # Any function from sentences of words to their pieces, such as `jgalign.io.encoder.read_encoder` returns.
@@ -19,8 +19,8 @@ Encode = Callable[[Sequence[Sequence[str]]], Sequence[Pieces]]
 PART_WORDS = 50_000
 MIN_PIECES = 64
 
-_similarities, _differences = stage(similarities, hasty=0), stage(differences, hasty=0)
-_matrix_from, _scale_from = light_stage(matrix_from), light_stage(scale_from)
+_similarities, _differences = stage(similarities, effort="reduced"), stage(differences, effort="reduced")
+_matrix_from, _scale_from = stage(matrix_from), stage(scale_from)
 
 
 def with_encoder(

@@ -161,4 +161,4 @@ def _both(arguments: list[tuple[Array, Array, Array, Given, Emitted]], config: C
     return jnp.stack([probabilities(*way, config) for way in arguments], axis=1)
 
 
-_summed, _probabilities = stage(_sum_up, hasty=0), stage(_both, hasty=0)
+_summed, _probabilities = stage(_sum_up, effort="reduced"), stage(_both, effort="reduced")

@@ -19,18 +19,18 @@ from jgalign.bitext.encoded import Encode
 from jgalign.bitext.shapes import padded_table, resized
 from jgalign.bitext.similarity import Metric
 from jgalign.bitext.table import Table
-from jgalign.ops.compiling import full_stage, stage
+from jgalign.ops.compiling import stage
 
 # The relative change in an encoder's states that another device, or weights saved as float16, can explain.
 PROBE_TOLERANCE = 0.005
 
-posteriors = stage(model.posteriors, hasty=0)
+posteriors = stage(model.posteriors, effort="reduced")
 # Compiled with less effort, its scattering takes three times as long.
-_count = full_stage(model.count, donated=("counts",))
-_maximise = stage(model.maximise, hasty=0)
-_add = stage(functools.partial(jax.tree.map, jnp.add), hasty=0)
-_init = stage(model.init, hasty=0)
-_no_counts = stage(model.no_counts, hasty=0)
+_count = stage(model.count, donated=("counts",), effort="full")
+_maximise = stage(model.maximise, effort="reduced")
+_add = stage(functools.partial(jax.tree.map, jnp.add), effort="reduced")
+_init = stage(model.init, effort="reduced")
+_no_counts = stage(model.no_counts, effort="reduced")
 
 
 class EncoderNote(NamedTuple):

@@ -17,7 +17,7 @@ from jgalign.io.lookup import Finder, finder
 from jgalign.io.mapping import read_mapping
 from jgalign.io.vectors import Table, check_writable, write_table
 from jgalign.mapping import Mapping, SpaceMap
-from jgalign.ops.compiling import light_stage
+from jgalign.ops.compiling import stage
 from jgalign.ops.neighbours import by_distance
 
 # Numbers mapped at a time, so that no temporary is as large as the table.
@@ -56,7 +56,7 @@ def mapped(
     return Table(table.words, *arrays)
 
 
-@functools.partial(light_stage, static=("exact",))
+@functools.partial(stage, static=("exact",))
 def _apply(space_map: SpaceMap, into: SpaceMap | None, rows: Embedding, exact: bool) -> Embedding:
     return space_map.apply(rows, exact=exact) if into is None else Mapping(space_map, into).to_target(rows, exact=exact)
 

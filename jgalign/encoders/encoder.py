@@ -10,7 +10,7 @@ import numpy as np
 
 from jgalign.bitext.similarity import Pieces
 from jgalign.encoders.transformer import Affine, Layer, advanced, normalised
-from jgalign.ops.compiling import full_stage
+from jgalign.ops.compiling import stage
 from jgalign.ops.control import for_device
 
 # The most pieces that are read at once, however many positions the model has. In longer inputs its states blur.
@@ -20,8 +20,8 @@ CALL_PIECES = 1024, 16_384
 # Only this many of a word's first pieces are encoded.
 MAX_PIECES = 16
 
-_normalised = full_stage(normalised, static=("epsilon",))
-_advanced = full_stage(advanced, static=("heads", "epsilon"))
+_normalised = stage(normalised, static=("epsilon",), effort="full")
+_advanced = stage(advanced, static=("heads", "epsilon"), effort="full")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -82,7 +82,7 @@ def run_bytes(source: Embedding, target: Embedding, config: Config | PaperConfig
     return source.mean.dtype.itemsize * (PLANS * start**2 + BLOCKS * scores + COPIES * refined * dimension)
 
 
-@functools.partial(stage, static=("most", "mesh"), hasty=0)
+@functools.partial(stage, static=("most", "mesh"), effort="reduced")
 def _sweep(
     keys: Array,
     source: Embedding,

@@ -66,7 +66,7 @@ def match(
     return matches
 
 
-@functools.partial(stage, static=("one_to_one",), hasty=0)
+@functools.partial(stage, static=("one_to_one",), effort="reduced")
 def _match(
     mapping: Mapping,
     sides: tuple[Embedding, Embedding],

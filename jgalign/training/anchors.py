@@ -10,10 +10,11 @@ from jaxtyping import Array, Float
 
 from jgalign.alignment.paired import fit
 from jgalign.embedding import Embedding
-from jgalign.ops.compiling import light_stage
+from jgalign.ops.compiling import stage
 from jgalign.ops.normalise import average
 from jgalign.ops.orthogonal import procrustes
 from jgalign.ops.products import matmul
+from jgalign.ops.promotion import usual_promotion
 from jgalign.retrieval.ranking import Translations
 from jgalign.training.config import Config
 from jgalign.training.trainer import INITIAL_ACCUMULATOR, Rows, State
@@ -22,7 +23,8 @@ from jgalign.training.trainer import INITIAL_ACCUMULATOR, Rows, State
 MEMORY = 0.1
 
 
-@light_stage
+@usual_promotion
+@stage
 def init(own: State, other: State, found: Translations, config: Config) -> State:
     """A copy of `own`, turned into the space of `other`. `found` has the translations of all of its words.
 
@@ -47,7 +49,8 @@ def init(own: State, other: State, found: Translations, config: Config) -> State
     return State(turned(own.words), turned(own.contexts), own.noise)
 
 
-@light_stage
+@usual_promotion
+@stage
 def anchor(state: State, other: State, found: Translations, config: Config) -> State:
     """`state`, with each context's mean set to those of its translations in `other`, weighted by their chances.
 
@@ -60,7 +63,8 @@ def anchor(state: State, other: State, found: Translations, config: Config) -> S
     return state._replace(contexts=state.contexts._replace(parameters=contexts.at[:, :size].set(means)))
 
 
-@light_stage
+@usual_promotion
+@stage
 def realign(
     apart: tuple[Embedding, Embedding], anchored: tuple[Float[Array, "n d"], Float[Array, "m d"]], found: Translations
 ) -> tuple[Embedding, Embedding]:

@@ -9,7 +9,7 @@ import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jgalign.embedding import Embedding
-from jgalign.ops.compiling import full_stage
+from jgalign.ops.compiling import stage
 from jgalign.ops.normalise import lengths
 from jgalign.ops.promotion import usual_promotion
 from jgalign.settings import Scalar, check_static
@@ -113,7 +113,8 @@ def step(
     return State(words, contexts, state.noise), total / jnp.maximum(weight, 1)
 
 
-@functools.partial(full_stage, static=("anchored",), donated=("state",))
+@usual_promotion
+@functools.partial(stage, effort="full", static=("anchored",), donated=("state",))
 def advance(
     key: PRNGKeyArray, state: State, batches: Batch, count: Int[Array, ""] | int, config: Config, anchored: bool = False
 ) -> tuple[State, Float[Array, ""]]:

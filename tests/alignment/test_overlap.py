@@ -52,7 +52,6 @@ def test_like_spellings_start_a_search_that_fails_and_a_copied_part_is_left_out(
         return jgalign.Mapping.from_matrix(jax.random.orthogonal(key, 24))
 
     monkeypatch.setattr(search, "transport_start", lost)
-    monkeypatch.setattr(search, "compile_transport_start", lambda *_: None)
     x = topics(0, 600)
     y, truth = copy_of(x, noise=0.05)
     names = ["".join(chr(97 + i) for i in word) for word in np.random.default_rng(0).integers(26, size=(600, 9))]

@@ -24,6 +24,7 @@ from jgalign.ops.control import refuse_gradients
 from jgalign.ops.normalise import unit
 from jgalign.ops.orthogonal import nearest_orthogonal
 from jgalign.ops.products import matmul
+from jgalign.ops.promotion import usual_promotion
 
 __all__ = [
     "Info",
@@ -46,6 +47,7 @@ __all__ = [
 ]
 
 
+@usual_promotion
 @functools.partial(stage, static=("thorough",))
 def refine(key: PRNGKeyArray, mapping: Mapping, problem: Problem, *, thorough: bool = False) -> Mapping:
     """The mapping that self-learning reaches from any `mapping`, with the problem's known pairs if it has any.

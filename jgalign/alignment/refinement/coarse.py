@@ -6,7 +6,7 @@ from jgalign.alignment.problem import Problem
 from jgalign.alignment.refinement import loop
 from jgalign.alignment.refinement.fits import Moments, fit_reweighted
 from jgalign.mapping import Mapping, SpaceMap
-from jgalign.ops.compiling import light_stage
+from jgalign.ops.compiling import stage
 from jgalign.ops.products import matmul
 from jgalign.ops.transport import marginals, sinkhorn
 
@@ -14,7 +14,7 @@ from jgalign.ops.transport import marginals, sinkhorn
 BLUR, ROUNDS = 4, 3
 
 
-@light_stage
+@stage
 def coarsened(mapping: Mapping, problem: Problem) -> Mapping:
     """The map fitted to plans so soft that only clusters match. The finer axes, which hold noise, lose their weight."""
     first = loop.init(mapping, problem._replace(dictionary=None), problem.config.start_words)

@@ -15,6 +15,7 @@ from jgalign.mapping import Mapping, SpaceMap
 from jgalign.ops.compiling import stage
 from jgalign.ops.control import blank
 from jgalign.ops.products import matmul
+from jgalign.ops.promotion import usual_promotion
 from jgalign.ops.spectral import principal_axes, whitened
 
 # The weakest principal axes are mostly noise, which whitening would blow up.
@@ -22,6 +23,7 @@ COMPONENT_SHARE = 0.7
 GROWTH_DIMENSION, GROWTH_WHITENING, GROWTH_ROUNDS = 100, 0.3, 80
 
 
+@usual_promotion
 @stage
 def component_start(key: PRNGKeyArray, problem: Problem) -> Mapping:
     """Match the two sides' skewed axes, and grow that partly right map by self-learning with regions held out."""

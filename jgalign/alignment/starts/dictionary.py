@@ -6,10 +6,12 @@ from jgalign.alignment.problem import Problem
 from jgalign.alignment.refinement.fits import fit_rotation, fit_similarity
 from jgalign.alignment.refinement.loop import known_moments
 from jgalign.mapping import Mapping, SpaceMap
-from jgalign.ops.compiling import light_stage
+from jgalign.ops.compiling import stage
+from jgalign.ops.promotion import usual_promotion
 
 
-@light_stage
+@usual_promotion
+@stage
 def dictionary_start(key: PRNGKeyArray, problem: Problem) -> Mapping:
     """Procrustes on the problem's known pairs."""
     frames = Mapping(problem.source.frame, problem.target.frame)

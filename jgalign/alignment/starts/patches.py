@@ -9,16 +9,18 @@ from jgalign.alignment.problem import Points, Problem
 from jgalign.alignment.refinement.fits import Moments, fit_similarity
 from jgalign.alignment.refinement.matchers import closest, gaps
 from jgalign.mapping import Mapping, SpaceMap
-from jgalign.ops.compiling import light_stage
+from jgalign.ops.compiling import stage
 from jgalign.ops.control import both_ways
 from jgalign.ops.normalise import average, unit
+from jgalign.ops.promotion import usual_promotion
 from jgalign.ops.sampling import sample_rows
 
 # So many pairs of patches are tried, on so many points, for so many rounds.
 TRIALS, PROBES, GROWTH_ROUNDS = 64, 100, 12
 
 
-@light_stage
+@usual_promotion
+@stage
 def patch_start(key: PRNGKeyArray, problem: Problem) -> Mapping:
     """Fit each of the likest pairs of patches, grow those maps, and keep the one that lays most points on points."""
     if not problem.by_distance:

@@ -15,10 +15,11 @@ from jgalign.alignment.refinement.loop import known_moments
 from jgalign.alignment.relaxation import relaxation_start
 from jgalign.alignment.starts.hints import hint_cost, log_ranks, profile
 from jgalign.mapping import Mapping
-from jgalign.ops.compiling import compile_ahead, stage
+from jgalign.ops.compiling import stage
 from jgalign.ops.control import both_ways
 from jgalign.ops.normalise import average, unit
 from jgalign.ops.products import matmul
+from jgalign.ops.promotion import usual_promotion
 from jgalign.ops.sampling import sample_rows
 from jgalign.ops.spectral import principal_axes, whitened
 from jgalign.settings import Scalar
@@ -62,17 +63,13 @@ class Relaxed(NamedTuple):
     pull: Array
 
 
+@usual_promotion
 def transport_start(key: PRNGKeyArray, problem: Problem, recipe: Recipe | None = None) -> Mapping:
     """Frank-Wolfe on the convex relaxation, then stochastic Wasserstein Procrustes.
 
     Known pairs take the relaxation's place, and pull on every step.
     """
     return _descended(_relaxed(key, problem, Recipe() if recipe is None else recipe), problem.config)
-
-
-def compile_transport_start(key: PRNGKeyArray, problem: Problem, recipe: Recipe) -> None:
-    """Begin to compile it; see `compile_ahead`."""
-    compile_ahead(_descended, compile_ahead(_relaxed, key, problem, recipe), problem.config)
 
 
 @stage
@@ -111,7 +108,7 @@ def _relaxed(key: PRNGKeyArray, problem: Problem, recipe: Recipe) -> Relaxed:
     return Relaxed((x, y), (source_hint, target_hint), batches, rotation, pull)
 
 
-@functools.partial(stage, hasty=0)
+@functools.partial(stage, effort="reduced")
 def _descended(relaxed: Relaxed, config: Config) -> Mapping:
     """The steps, which are most of a start's work and little of its code."""
     (x, y), (source_hint, target_hint), batches, rotation, pull = relaxed
