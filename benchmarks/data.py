@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jgalign.evaluation.translation import padded_answers, precision_at_k, translation_ranks
+from jgalign.evaluation.translation import precision_at_k, translation_ranks
 from jgalign.io.vectors import Table, read_table
+from jgalign.retrieval.answers import padded_answers
 
 LEXICON_WORDS = 5000
 

@@ -9,9 +9,10 @@ from scipy.stats import ortho_group
 
 import jgalign
 from benchmarks.data import accuracy, add_data_argument, load_pair, pair_names
-from jgalign.evaluation.translation import listed_ranks, padded_answers
+from jgalign.evaluation.translation import listed_ranks
 from jgalign.io.vectors import read_table
 from jgalign.ops.normalise import unit
+from jgalign.retrieval.answers import padded_answers
 
 KEY, SURE, TRIES = jax.random.key(0), 0.8, 10
 

@@ -10,10 +10,11 @@ import jgalign
 from jgalign.bitext import batches, decoding, training
 from jgalign.bitext.config import Config
 from jgalign.bitext.text import Bitext
-from jgalign.evaluation.retrieval import CRITERIA, translate
+from jgalign.evaluation.retrieval import translate
 from jgalign.evaluation.translation import translation_ranks
 from jgalign.ops.orthogonal import procrustes
 from jgalign.ops.transport import sinkhorn
+from jgalign.retrieval.criteria import CRITERIA
 from tests.kernels import KERNELS
 from tests.planted import clustered, copy_of, normal, parallel, rotation
 

@@ -8,10 +8,10 @@ from jax.typing import ArrayLike
 
 from jgalign.alignment.paired import fit
 from jgalign.embedding import Embedding, as_embedding
-from jgalign.evaluation.translation import padded_answers, translation_ranks
 from jgalign.mapping import Mapping
 from jgalign.ops.compiling import stage
 from jgalign.ops.neighbours import by_distance
+from jgalign.retrieval.answers import answer_ranks, padded_answers
 
 FOLDS = 5
 # More folds are tested until at least this many source rows were held out. One fold tests at most `MAX_HELD_OUT`.
@@ -104,4 +104,5 @@ _mapped = stage(lambda mapping, source, target: (mapping.map_source(source), map
 
 def _ranks(queries: ArrayLike, candidates: ArrayLike, answers: np.ndarray) -> np.ndarray:
     criterion = "euclidean" if by_distance(np.shape(queries)[1]) else "nn"
-    return np.asarray(translation_ranks(queries, candidates, np.arange(len(answers)), answers, criterion))  # type: ignore[arg-type]
+    sides = as_embedding(queries), as_embedding(candidates)
+    return np.asarray(answer_ranks(*sides, np.arange(len(answers)), answers, criterion))  # type: ignore[arg-type]

@@ -17,7 +17,6 @@ from jgalign.alignment.paired import fit
 from jgalign.alignment.parts import fitted_part
 from jgalign.alignment.problem import Dictionary, Problem, prepare
 from jgalign.alignment.status import Rule, Status
-from jgalign.bitext.spelling import signatures
 from jgalign.embedding import Embedding, as_embedding
 from jgalign.mapping import Mapping, check_mapping
 from jgalign.ops.buckets import bucket, padded_to
@@ -26,8 +25,8 @@ from jgalign.ops.control import traced
 from jgalign.ops.neighbours import nearest_neighbours
 from jgalign.ops.promotion import usual_promotion
 from jgalign.retrieval.ranking import check_words, rank
-from jgalign.retrieval.spelling import letters
 from jgalign.settings import Progress, silent
+from jgalign.text.spelling import letters, signatures
 
 # Two words are a guess if the cosine of their letter pairs is this high, and neither has a liker one.
 ALIKE = 0.65

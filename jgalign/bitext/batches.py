@@ -9,11 +9,12 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jgalign.bitext import shapes, spelling
+from jgalign.bitext import shapes
 from jgalign.bitext.config import Config
 from jgalign.bitext.model import Batch
 from jgalign.bitext.table import Side, Table
 from jgalign.bitext.text import MAX_WORDS, Bitext
+from jgalign.text import spelling
 
 # A trained model numbers as many stand-ins as words, and one more.
 WORD_BITS = (2 * MAX_WORDS).bit_length()

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jgalign.bitext import spelling
 from jgalign.bitext.batches import cell_keys, keys_of, numbered, pair_keys, split_keys
 from jgalign.bitext.config import Config
 from jgalign.bitext.model import Batch, Counts, State, next_positions
@@ -18,6 +17,7 @@ from jgalign.bitext.table import Emitted, Given, Side, Table, margins, null_tran
 from jgalign.bitext.text import Bitext, Sentences
 from jgalign.bitext.training import Trained
 from jgalign.ops.compiling import stage
+from jgalign.text import spelling
 from jgalign.text.words import plain_spelling, split_form
 
 # In nats, beyond half of one for each token.

@@ -13,11 +13,9 @@ from jgalign.cli import evaluate_links, evaluate_words
 from jgalign.cli.console import DONE
 from jgalign.cli.inputs import read_vectors
 from jgalign.cli.tables import check_criterion, embedding_of, gold_rows, read_aligned_pair, row_finder
-from jgalign.evaluation.retrieval import default_criterion
 from jgalign.evaluation.translation import (
     listed_ranks,
     mean_reciprocal_rank,
-    padded_answers,
     precision_at_k,
     precision_by_confidence,
     translation_ranks,
@@ -26,6 +24,8 @@ from jgalign.io.errors import InputError
 from jgalign.io.lexicon import read_lexicon
 from jgalign.io.vectors import Table
 from jgalign.options import RANKED
+from jgalign.retrieval.answers import padded_answers
+from jgalign.retrieval.criteria import default_criterion
 from jgalign.retrieval.ranking import rank_translations
 from jgalign.retrieval.shortlist import CANDIDATES
 

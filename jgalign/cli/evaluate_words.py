@@ -11,12 +11,12 @@ from jaxtyping import Array
 
 from jgalign.cli.tables import embedding_of, row_finder
 from jgalign.evaluation.lexical import average_precision, best_f1, spearman
-from jgalign.evaluation.retrieval import SIMILARITIES, similarity_by
 from jgalign.io.errors import InputError
 from jgalign.io.judgements import find_untagged, read_similarities
 from jgalign.io.lexicon import read_lexicon
 from jgalign.io.vectors import Table
 from jgalign.ops.normalise import unit
+from jgalign.retrieval.criteria import SIMILARITIES, similarity_by
 
 
 def similarity(table: Table, path: Path, options: argparse.Namespace) -> dict[str, Any]:

@@ -10,7 +10,6 @@ import numpy as np
 from jgalign.cli.console import ProgressLine
 from jgalign.cli.inputs import read_vectors
 from jgalign.embedding import Embedding
-from jgalign.evaluation.retrieval import GAUSSIAN_CRITERIA
 from jgalign.io.errors import InputError
 from jgalign.io.lexicon import known_pairs
 from jgalign.io.lookup import Finder, finder
@@ -19,6 +18,7 @@ from jgalign.io.vectors import Table, check_writable, write_table
 from jgalign.mapping import Mapping, SpaceMap
 from jgalign.ops.compiling import stage
 from jgalign.ops.neighbours import by_distance
+from jgalign.retrieval.criteria import GAUSSIAN_CRITERIA
 
 # Numbers mapped at a time, so that no temporary is as large as the table.
 CHUNK_NUMBERS = 6_000_000

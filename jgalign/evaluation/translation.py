@@ -1,29 +1,17 @@
 """Word translation accuracy against a lexicon."""
 
-import functools
-from collections.abc import Collection
-
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
 from jgalign.embedding import Embedding, as_embedding
-from jgalign.evaluation.retrieval import checked_rows, scorer
-from jgalign.ops.compiling import stage
-from jgalign.ops.neighbours import in_blocks
 from jgalign.ops.promotion import usual_promotion
 from jgalign.options import Criterion
+from jgalign.retrieval.answers import answer_ranks
+from jgalign.retrieval.criteria import checked_rows
 
 CONFIDENCES = 0.0, 0.2, 0.5, 0.8, 0.95
-
-
-def padded_answers(answers: Collection[list[int]]) -> Int[np.ndarray, "n a"]:
-    """Each query's right target rows in the form that `translation_ranks` takes."""
-    padded = np.full((len(answers), max(map(len, answers))), -1)
-    for row, right in zip(padded, answers, strict=True):
-        row[: len(right)] = right
-    return padded
 
 
 @usual_promotion
@@ -44,24 +32,8 @@ def translation_ranks(
     """
     source, target = as_embedding(source, "source"), as_embedding(target, "target")
     indices = checked_rows(rows, len(source.mean), "rows"), checked_rows(answers, len(target.mean), "answers", -1)
-    ranks: Array = _ranks(source, target, *indices, criterion)
+    ranks: Array = answer_ranks(source, target, *indices, criterion)
     return ranks
-
-
-@functools.partial(stage, static=("criterion",))
-def _ranks(source: Embedding, target: Embedding, rows: Array, answers: Array, criterion: Criterion | None) -> Array:
-    score, size = scorer(source, target, rows, criterion), len(target.mean)
-
-    def rank(places: Array, right: Array) -> Array:
-        scores = score(places[:, 0])
-        right_scores = jnp.where((right >= 0) & (right < size), jnp.take_along_axis(scores, right, axis=1), -jnp.inf)
-        best = right_scores.max(axis=1, keepdims=True)
-        first = jnp.min(right, axis=1, keepdims=True, where=(right >= 0) & (right_scores == best), initial=size)
-        behind = (scores < best) | ((scores == best) & (jnp.arange(size) >= first))
-        return 1 + jnp.sum(~behind | (best == -jnp.inf), axis=1, dtype=jnp.int32)
-
-    ranks = in_blocks(rank, size, jnp.arange(len(rows))[:, None], answers)
-    return jnp.where((rows >= 0) & (rows < len(source.mean)), ranks, size + 1)
 
 
 def listed_ranks(indices: Int[np.ndarray, "n k"], answers: Int[np.ndarray, "n a"]) -> Float[np.ndarray, " n"]:

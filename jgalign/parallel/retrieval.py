@@ -7,11 +7,11 @@ import jax.numpy as jnp
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int
 
-from jgalign.evaluation.retrieval import checked_rows, only_in_range
 from jgalign.ops.neighbours import CSLS_NEIGHBOURS, Neighbours, hubness, top_products
 from jgalign.ops.normalise import unit
 from jgalign.ops.promotion import usual_promotion
 from jgalign.parallel.mesh import AXIS, SPLIT, WHOLE, on_each, padded
+from jgalign.retrieval.criteria import checked_rows, only_in_range
 
 
 @usual_promotion

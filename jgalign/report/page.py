@@ -11,10 +11,11 @@ from matplotlib.figure import Figure
 
 from jgalign.alignment import evidence, search, verdict
 from jgalign.embedding import Embedding
-from jgalign.evaluation.translation import listed_ranks, padded_answers, precision_by_confidence
+from jgalign.evaluation.translation import listed_ranks, precision_by_confidence
 from jgalign.io.vectors import Table
 from jgalign.mapping import Mapping
 from jgalign.report import plots
+from jgalign.retrieval.answers import padded_answers
 from jgalign.retrieval.ranking import rank_translations
 
 # The page looks at the head of each file, so that it takes seconds whatever their size.

@@ -15,7 +15,6 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
 from jgalign.embedding import Embedding, as_embedding, usable
-from jgalign.evaluation.retrieval import check_one_space, checked_rows, dispersions, translate
 from jgalign.ops.compiling import stage
 from jgalign.ops.control import fetched
 from jgalign.ops.neighbours import CSLS_NEIGHBOURS, by_distance, hubness, in_blocks
@@ -23,6 +22,7 @@ from jgalign.ops.normalise import median, unit
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
 from jgalign.retrieval import confidence, spelling
+from jgalign.retrieval.criteria import best_targets, check_one_space, checked_rows, dispersions
 from jgalign.retrieval.shortlist import CANDIDATES, SAMPLE, Shortlist, best_claims, comparable, shortlist
 
 # Partners' distances vary as those of normal noise in this many dimensions do, if the space has so many.
@@ -162,9 +162,9 @@ def _of_few(source: Embedding, target: Embedding, rows: Array, k: int) -> Shortl
     """The `k` best by CSLS among twice as many nearest, whose hubness takes one pass over the source."""
     flat = by_distance(source.mean.shape[1])
     if flat or 2 * k * len(rows) >= len(target.mean):
-        indices, scores = translate(source, target, rows, k, "euclidean" if flat else "csls")
+        indices, scores = best_targets(source, target, rows, k, "euclidean" if flat else "csls")
     else:
-        indices, cosines = translate(source, target, rows, 2 * k, "nn")
+        indices, cosines = best_targets(source, target, rows, 2 * k, "nn")
         hubs = hubness(target.mean[indices.ravel()], source.mean, mask=there(source.mean))
         scores = 2 * cosines - hubs.reshape(cosines.shape) - cosines[:, :CSLS_NEIGHBOURS].mean(axis=1, keepdims=True)
         scores, order = jax.lax.top_k(jnp.where(jnp.isfinite(scores), scores, -jnp.inf), k)

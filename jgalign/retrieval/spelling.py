@@ -1,32 +1,22 @@
 """How alike two words are spelled, by correspondences of letters and of endings that a pair of spaces teaches."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from anyascii import anyascii
 from jaxtyping import Array, Float, Int
 
-# Of a longer word, the middle is left out.
-LENGTH, ENDING, BEGINNING = 12, 2, 5
+from jgalign.text.spelling import ENDING, LENGTH
+from jgalign.text.spelling import letters as letters
+
+# How many letters count as the beginning of a word.
+BEGINNING = 5
 ALPHABET = 128
 # Pairs of endings are hashed into this many bits.
 ENDING_BITS = 18
 # A letter or an ending starts from this many observations that say nothing.
 LETTER_DOUBT, ENDING_DOUBT = 3.0, 1.0
-
-
-def letters(words: Sequence[str]) -> Int[np.ndarray, "n length"]:
-    """Words as an array: their lower-case letters in ASCII, and then zeros.
-
-    >>> bytes(letters(["Москва"])[0, :7])
-    b'moskva\\x00'
-    """
-    plain = (anyascii(word).lower().replace("\0", "") for word in words)
-    short = [word if len(word) <= LENGTH else word[: LENGTH - ENDING] + word[-ENDING:] for word in plain]
-    return np.array(short, f"S{LENGTH}").view(np.uint8).reshape(len(short), LENGTH)
 
 
 class Correspondences(NamedTuple):

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from jgalign.embedding import Embedding
 from jgalign.retrieval.ranking import rank_translations
-from jgalign.retrieval.spelling import letters
 from jgalign.settings import Progress, silent
+from jgalign.text.spelling import letters
 from jgalign.training import anchors, trainer
 from jgalign.training.schedule import side_by_side
 from jgalign.training.text import Text
