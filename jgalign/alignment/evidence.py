@@ -8,10 +8,10 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jgalign.alignment import measures
+from jgalign.alignment.fits import DEWHITENING, fit_rotation, fit_similarity
+from jgalign.alignment.matchers import closest, mutual_matches, soft_matches
 from jgalign.alignment.problem import AXES, Points, Problem
 from jgalign.alignment.refinement import loop
-from jgalign.alignment.refinement.fits import DEWHITENING, fit_rotation, fit_similarity
-from jgalign.alignment.refinement.matchers import closest, mutual_matches, soft_matches
 from jgalign.alignment.refinement.splits import split_words
 from jgalign.mapping import Mapping
 from jgalign.ops.compiling import stage

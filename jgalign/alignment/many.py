@@ -11,10 +11,10 @@ from jaxtyping import PRNGKeyArray
 
 from jgalign.alignment.align import align_with_progress
 from jgalign.alignment.config import Config
+from jgalign.alignment.fits import fit_jointly
+from jgalign.alignment.matchers import frequency_matches
 from jgalign.alignment.problem import cloud
 from jgalign.alignment.refinement import loop
-from jgalign.alignment.refinement.fits import fit_jointly
-from jgalign.alignment.refinement.matchers import frequency_matches
 from jgalign.alignment.status import Status
 from jgalign.alignment.verdict import assess
 from jgalign.embedding import Embedding, as_embedding

@@ -6,7 +6,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array
 
-from jgalign.alignment.refinement.fits import Moments, explained, fit_reweighted
+from jgalign.alignment.fits import Moments, explained, fit_reweighted
 from jgalign.embedding import Embedding, as_array, as_embedding
 from jgalign.mapping import Mapping, SpaceMap, centred_map, sphere_map
 from jgalign.ops.buckets import bucket, padded_to

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
+from jgalign.alignment.matchers import closest
 from jgalign.alignment.problem import Problem
-from jgalign.alignment.refinement.matchers import closest
 from jgalign.mapping import Mapping
 from jgalign.ops.compiling import stage
 from jgalign.ops.normalise import average

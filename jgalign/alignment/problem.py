@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
 from jgalign.alignment.config import Config
+from jgalign.alignment.points import Points
 from jgalign.embedding import Embedding, as_array, as_embedding, as_mask, usable
 from jgalign.mapping import SpaceMap, centred_map, sphere_map
 from jgalign.ops.buckets import bucket, padded_to
@@ -26,20 +27,6 @@ from jgalign.settings import check_static
 AXES = 128
 # A larger side is not copied for the sake of a common size.
 MAX_PADDED_NUMBERS = 2**25
-
-
-class Points(NamedTuple):
-    """Some words of one side, ready to be compared.
-
-    Attributes:
-        vectors: The words, under `frame`, and of unit length if that is on the sphere.
-        present: False for the padding at the end, whose vectors are zero.
-        frame: What takes raw vectors there.
-    """
-
-    vectors: Float[Array, "n k"]
-    present: Bool[Array, " n"]
-    frame: SpaceMap
 
 
 class Cloud(NamedTuple):

@@ -7,8 +7,8 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jgalign.alignment.config import Config
 from jgalign.alignment.evidence import MIN_KEPT, Evidence, Measure, enter, examine, unexamined
+from jgalign.alignment.matchers import ORDERED
 from jgalign.alignment.problem import Problem, prepare
-from jgalign.alignment.refinement.matchers import ORDERED
 from jgalign.alignment.status import Code, Rule, Status
 from jgalign.embedding import Embedding
 from jgalign.mapping import Mapping, check_mapping

@@ -8,9 +8,9 @@ from scipy.special import softmax
 import jgalign
 from jgalign import Mapping
 from jgalign.alignment import refinement
+from jgalign.alignment.matchers import SOFTNESS
 from jgalign.alignment.problem import Points
 from jgalign.alignment.refinement import Moments
-from jgalign.alignment.refinement.matchers import SOFTNESS
 from jgalign.mapping import SpaceMap
 from tests.planted import copy_of, normal, recovered, rotation, topics, unit
 

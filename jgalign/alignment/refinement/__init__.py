@@ -6,8 +6,7 @@ import functools
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
-from jgalign.alignment.problem import Problem
-from jgalign.alignment.refinement.fits import (
+from jgalign.alignment.fits import (
     Moments,
     fit_jointly,
     fit_reweighted,
@@ -15,8 +14,9 @@ from jgalign.alignment.refinement.fits import (
     fit_similarity,
     reweight,
 )
+from jgalign.alignment.matchers import Plan, frequency_matches, mutual_matches, soft_matches
+from jgalign.alignment.problem import Problem
 from jgalign.alignment.refinement.loop import Info, State, init, known_moments, learn, step
-from jgalign.alignment.refinement.matchers import Plan, frequency_matches, mutual_matches, soft_matches
 from jgalign.alignment.refinement.splits import split_regions, split_words
 from jgalign.mapping import Mapping, SpaceMap
 from jgalign.ops.compiling import stage

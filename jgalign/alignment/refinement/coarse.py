@@ -2,9 +2,9 @@
 
 import jax
 
+from jgalign.alignment.fits import Moments, fit_reweighted
 from jgalign.alignment.problem import Problem
 from jgalign.alignment.refinement import loop
-from jgalign.alignment.refinement.fits import Moments, fit_reweighted
 from jgalign.mapping import Mapping, SpaceMap
 from jgalign.ops.compiling import stage
 from jgalign.ops.products import matmul

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jgalign.alignment.fits import Moments, fit_reweighted
+from jgalign.alignment.matchers import Plan, frequency_matches
 from jgalign.alignment.problem import Points, Problem
-from jgalign.alignment.refinement.fits import Moments, fit_reweighted
-from jgalign.alignment.refinement.matchers import Plan, frequency_matches
 from jgalign.alignment.refinement.splits import split_words
 from jgalign.mapping import Mapping, SpaceMap
 from jgalign.ops.control import blank, choose

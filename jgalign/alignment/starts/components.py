@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
+from jgalign.alignment.fits import Moments, fit_rotation
+from jgalign.alignment.matchers import soft_matches
 from jgalign.alignment.problem import Problem
-from jgalign.alignment.refinement.fits import Moments, fit_rotation
 from jgalign.alignment.refinement.loop import init, known_moments, learn
-from jgalign.alignment.refinement.matchers import soft_matches
 from jgalign.alignment.refinement.splits import split_regions
 from jgalign.alignment.starts.skewed_axes import matched_components
 from jgalign.alignment.starts.transport import BATCH_SIZE

@@ -2,8 +2,8 @@
 
 from jaxtyping import PRNGKeyArray
 
+from jgalign.alignment.fits import fit_rotation, fit_similarity
 from jgalign.alignment.problem import Problem
-from jgalign.alignment.refinement.fits import fit_rotation, fit_similarity
 from jgalign.alignment.refinement.loop import known_moments
 from jgalign.mapping import Mapping, SpaceMap
 from jgalign.ops.compiling import stage

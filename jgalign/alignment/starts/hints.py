@@ -3,8 +3,8 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jgalign.alignment.matchers import closest
 from jgalign.alignment.problem import Points
-from jgalign.alignment.refinement.matchers import closest
 from jgalign.ops.neighbours import CSLS_NEIGHBOURS
 from jgalign.ops.normalise import average, standardised
 from jgalign.ops.products import matmul

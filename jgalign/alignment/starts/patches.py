@@ -5,9 +5,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from jgalign.alignment.fits import Moments, fit_similarity
+from jgalign.alignment.matchers import closest, gaps
 from jgalign.alignment.problem import Points, Problem
-from jgalign.alignment.refinement.fits import Moments, fit_similarity
-from jgalign.alignment.refinement.matchers import closest, gaps
 from jgalign.mapping import Mapping, SpaceMap
 from jgalign.ops.compiling import stage
 from jgalign.ops.control import both_ways

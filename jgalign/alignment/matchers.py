@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jgalign.alignment.problem import Points
+from jgalign.alignment.points import Points
 from jgalign.ops.control import both_ways
 from jgalign.ops.neighbours import CSLS_NEIGHBOURS, Neighbours, top_products
 from jgalign.ops.normalise import average, median, standardised

@@ -1,0 +1,21 @@
+"""Rows of one side, in the form in which stages compare them."""
+
+from typing import NamedTuple
+
+from jaxtyping import Array, Bool, Float
+
+from jgalign.mapping import SpaceMap
+
+
+class Points(NamedTuple):
+    """Some rows of one side, ready to be compared.
+
+    Attributes:
+        vectors: The rows under `frame`, of unit length if the frame is on the sphere.
+        present: False for the padding at the end, whose vectors are zero.
+        frame: The map from raw vectors to `vectors`.
+    """
+
+    vectors: Float[Array, "n k"]
+    present: Bool[Array, " n"]
+    frame: SpaceMap
