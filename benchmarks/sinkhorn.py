@@ -10,14 +10,13 @@ from ott.solvers import linear
 
 from benchmarks.data import add_data_argument, as_rows, load_pair
 from jgalign.mapping import sphere_map
-from jgalign.ops.log_transport import log_sinkhorn
 from jgalign.ops.orthogonal import procrustes
 from jgalign.ops.transport import sinkhorn
 
 
-def ott_kernel_mode(cost):
+def by_ott(cost, lse_mode):
     ones = jnp.ones(len(cost))
-    return linear.solve(Geometry(cost_matrix=cost, epsilon=0.05), ones, ones, lse_mode=False, norm_error=2).matrix
+    return linear.solve(Geometry(cost_matrix=cost, epsilon=0.05), ones, ones, lse_mode=lse_mode, norm_error=2).matrix
 
 
 def main():
@@ -29,8 +28,8 @@ def main():
     x = x @ procrustes(x[known[:, 0]], y[known[:, 1]])
     solvers = {
         "sinkhorn": lambda cost: sinkhorn(cost, 0.05).plan,
-        "ott, kernel mode": ott_kernel_mode,
-        "ott, log domain": lambda cost: log_sinkhorn(cost, 0.05).plan,
+        "ott, kernel mode": lambda cost: by_ott(cost, False),
+        "ott, log domain": lambda cost: by_ott(cost, True),
     }
     for size in (500, 2000):
         cost = -x[::7][:size] @ y[::8][:size].T

@@ -21,6 +21,7 @@ from jgalign.bitext.text import Bitext
 from jgalign.evaluation import lexical, retrieval, translation
 from jgalign.mapping import sphere_map
 from jgalign.ops import gaussian, log_transport, loss, neighbours, normalise, orthogonal, spectral, transport
+from jgalign.ops.promotion import usual_promotion
 from jgalign.retrieval.ranking import Translations
 from jgalign.training import anchors, ngrams, trainer
 from jgalign.training.config import Config
@@ -44,6 +45,11 @@ def cost(seed):
 
 def clouds(seed):
     return unit(normal(seed, 14, 4)), unit(normal(seed + 50, 12, 4))
+
+
+def weighted_plan(cost, rows, columns):
+    weights = {"source_weights": jnp.exp(rows), "target_weights": jnp.exp(columns)}
+    return log_transport.log_sinkhorn(cost, 1.0, tolerance=1e-6, **weights).plan
 
 
 def paired(seed):
@@ -184,7 +190,9 @@ STAGES = {
 KERNELS = {
     **STAGES,
     "matrix_powers": Kernel(
-        lambda x: spectral.matrix_powers(jnp.matmul(x.T, x, precision="highest"), (-0.5, 0.4)), cost, True
+        usual_promotion(lambda x: spectral.matrix_powers(jnp.matmul(x.T, x, precision="highest"), (-0.5, 0.4))),
+        cost,
+        True,
     ),
     **{f"{name}, forward_backward": positions_kernel(name, "forward_backward") for name in ("ibm2", "diagonal", "hmm")},
     **{f"{name}, viterbi": positions_kernel(name, "viterbi") for name in ("ibm1", "hmm")},
@@ -214,6 +222,7 @@ KERNELS = {
     "unit": Kernel(normalise.unit, cost, True),
     "sinkhorn": Kernel(lambda cost: transport.sinkhorn(cost, 0.5, tolerance=1e-5).plan, cost),
     "log_sinkhorn": Kernel(lambda cost: log_transport.log_sinkhorn(cost, 1.0, tolerance=1e-5).plan, cost, True),
+    "log_sinkhorn, weighted": Kernel(weighted_plan, lambda seed: (*cost(seed), normal(seed, 7), normal(seed, 5)), True),
     "nearest_orthogonal": Kernel(orthogonal.nearest_orthogonal, lambda seed: (normal(seed, 5, 5),), True),
     "procrustes": Kernel(orthogonal.procrustes, paired, True),
     "top_products": Kernel(lambda x, y: neighbours.top_products(x, y, 3), clouds),

@@ -1,4 +1,4 @@
-"""Few sizes for many inputs, so that a new input finds its programs compiled."""
+"""Padding to a few standard sizes, so that inputs of similar size share compiled programs."""
 
 import itertools
 from typing import Any
@@ -9,12 +9,12 @@ import numpy as np
 
 from jgalign.ops.control import traced
 
-# Each is about a quarter more than the one before, and the sizes in the default settings are among them.
+# The standard sizes are these times a power of ten. They grow by about a quarter, and include the default settings.
 STEPS = 100, 125, 160, 200, 250, 320, 400, 500, 640, 800
 
 
 def bucket(size: int) -> int:
-    """The least of the few sizes that holds `size`.
+    """The smallest standard size that is at least `size`.
 
     >>> [bucket(size) for size in (3, 300, 311, 4000, 15_232)]
     [100, 320, 320, 4000, 16000]
@@ -23,7 +23,7 @@ def bucket(size: int) -> int:
 
 
 def padded_to(array: Any, size: int, value: Any = 0) -> Any:
-    """`array` with so many rows. Unless it is traced or bound to a device, the host pads it, and compiles nothing."""
+    """`array` padded to `size` rows. NumPy pads it, to save compiling, unless it is traced or committed to a device."""
     if len(array) == size:
         return array
     xp, array = (jnp, array) if traced(array) or getattr(array, "committed", False) else (np, np.asarray(array))

@@ -1,4 +1,7 @@
-"""Control flow that runs from the host on concrete values, and stays cheap under `vmap` on traced ones."""
+"""Loops and branches that work on concrete values, under `vmap` and under `shard_map`.
+
+The package takes `while_loop`, `fori_loop` and `scan` from here and not from `jax.lax`.
+"""
 
 from collections.abc import Callable
 from types import ModuleType
@@ -10,8 +13,9 @@ import numpy as np
 from jaxtyping import Array, Bool
 
 Operand = TypeVar("Operand")
+Output = TypeVar("Output")
 Tree = TypeVar("Tree")
-# Turns in one launch of a GPU. More of them are a little faster, and take far longer to compile.
+# Iterations that an accelerator unrolls. More run a little faster, but take far longer to compile.
 UNROLL = 5
 
 
@@ -31,6 +35,71 @@ def fetched(tree: Tree) -> tuple[ModuleType, Tree]:
     This is for bookkeeping on a few numbers, which would take far longer to compile than to do.
     """
     return (jnp, tree) if traced(tree) else (np, jax.device_get(tree))
+
+
+def while_loop(wanted: Callable[[Tree], Any], turn: Callable[[Tree], Tree], state: Tree) -> Tree:
+    """`jax.lax.while_loop` that also works under `shard_map`, from a first state that is constant."""
+    if not _manual_axes():
+        return jax.lax.while_loop(wanted, turn, state)
+    state = _varying_with(state, lambda state: (wanted(state), turn(state)))
+    return jax.lax.while_loop(wanted, lambda old: _varying(turn(old), _varying_axes(old)), state)
+
+
+def fori_loop(lower: Any, upper: Any, turn: Callable[[Any, Tree], Tree], state: Tree, **options: Any) -> Tree:
+    """`jax.lax.fori_loop` that also works under `shard_map`. See `while_loop`."""
+
+    def varying_turn(index: Array, old: Tree) -> Tree:
+        return _varying(turn(index, old), _varying_axes(old))
+
+    state = _varying_with(state, lambda state: (lower, upper, turn(jnp.asarray(lower), state)))
+    last: Tree = jax.lax.fori_loop(lower, upper, varying_turn if _manual_axes() else turn, state, **options)
+    return last
+
+
+def scan(
+    turn: Callable[[Tree, Any], tuple[Tree, Output]], state: Tree, inputs: Any = None, **options: Any
+) -> tuple[Tree, Output]:
+    """`jax.lax.scan` that also works under `shard_map`. See `while_loop`."""
+
+    def varying_turn(old: Tree, each: Any) -> tuple[Tree, Output]:
+        new, output = turn(old, each)
+        return _varying(new, _varying_axes(old)), output
+
+    state = _varying_with(state, lambda state: turn(state, jax.tree.map(_like_a_row, inputs))[0])
+    return jax.lax.scan(varying_turn if _manual_axes() else turn, state, inputs, **options)
+
+
+def _like_a_row(array: Array) -> Array:
+    """Zeros with the type of `array[0]`, which an empty array does not have."""
+    return jnp.zeros_like(array, shape=array.shape[1:])
+
+
+def _varying_with(state: Tree, results: Callable[[Tree], Any]) -> Tree:
+    """A loop's first state, marked as varying over every mesh axis that it or `results(state)` varies over.
+
+    Under `shard_map`, an array's type says over which mesh axes it varies, and a loop's state must keep its type.
+    Outside `shard_map` this does nothing.
+    """
+    if not _manual_axes():
+        return state
+    axes = _varying_axes(state)
+    if axes != _manual_axes():
+        jax.eval_shape(lambda state: axes.update(_varying_axes(results(state))), _varying(state, axes))
+    return _varying(state, axes)
+
+
+def _manual_axes() -> set[Any]:
+    """The mesh axes of the enclosing `shard_map`, if there is one."""
+    return set(jax.sharding.get_abstract_mesh().manual_axes)
+
+
+def _varying_axes(tree: Any) -> set[Any]:
+    return {axis for leaf in jax.tree.leaves(tree) for axis in jax.typeof(leaf).manual_axis_type.varying}
+
+
+def _varying(tree: Tree, axes: set[Any]) -> Tree:
+    cast: Tree = jax.tree.map(lambda leaf: jax.lax.pcast(leaf, tuple(axes - _varying_axes(leaf)), to="varying"), tree)
+    return cast
 
 
 def both_ways(function: Callable[[Operand, Operand], Tree], first: Operand, second: Operand) -> tuple[Tree, Tree]:
@@ -55,26 +124,26 @@ def repeat(wanted: Callable[[Tree], Bool[Array, ""]], turn: Callable[[Tree], Tre
 def some_turns(
     wanted: Callable[[Tree], Bool[Array, ""]], turn: Callable[[Tree], Tree], state: Tree, count: int
 ) -> Tree:
-    """Apply `turn` while it is `wanted` or, on an accelerator, `count` times. The caller goes on from there.
+    """On a CPU, apply `turn` while it is `wanted`. On an accelerator, apply it `count` times without checking.
 
-    A GPU waits for its host at every check of a loop whose length it does not know. Between unrolled turns, what only
-    `wanted` would look at is not computed.
+    A GPU waits for its host at every check of a loop whose length it does not know. The caller must check the result,
+    and `turn` must be harmless where it is no longer wanted.
     """
     turn = jax.jit(turn)
     return _by_platform(
-        lambda state: jax.lax.while_loop(wanted, turn, state),
-        lambda state: jax.lax.fori_loop(0, count, lambda _, old: turn(old), state, unroll=UNROLL),
-        state,
+        lambda state: while_loop(wanted, turn, state),
+        lambda state: fori_loop(0, count, lambda _, old: turn(old), state, unroll=UNROLL),
+        _varying_with(state, lambda state: (wanted(state), turn(state))),
     )
 
 
 def at_least_once(wanted: Callable[[Tree], Bool[Array, ""]], turn: Callable[[Tree], Tree], state: Tree) -> Tree:
-    """Apply `turn` while it is `wanted`, as it must be at first. An accelerator is spared that first check."""
+    """Apply `turn` while it is `wanted`, which must be true of the first state. An accelerator skips that check."""
     turn = jax.jit(turn)
     return _by_platform(
-        lambda state: jax.lax.while_loop(wanted, turn, state),
-        lambda state: jax.lax.while_loop(wanted, turn, turn(state)),
-        state,
+        lambda state: while_loop(wanted, turn, state),
+        lambda state: while_loop(wanted, turn, turn(state)),
+        _varying_with(state, lambda state: (wanted(state), turn(state))),
     )
 
 
@@ -134,7 +203,7 @@ def refuse_gradients(tree: Tree, name: str) -> Tree:
 
 
 def finite_only(tree: Tree) -> Tree:
-    """`tree` with 0 for every number that is not finite. A status tells of those, and they go no further."""
+    """`tree` with 0 in place of NaN and infinity. The caller reports those in a status."""
     xp, tree = fetched(tree)
     cleaned: Tree = jax.tree.map(lambda leaf: xp.where(xp.isfinite(leaf), leaf, xp.zeros_like(leaf)), tree)
     return cleaned

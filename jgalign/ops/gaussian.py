@@ -1,4 +1,4 @@
-"""Distances between Gaussians, row by row. Leading axes broadcast, so one word can be set against many.
+"""Distances between Gaussians, row by row. Leading axes broadcast, so one Gaussian can be compared with many.
 
 Spherical and diagonal Gaussians cost O(d) a pair, and those with a `factor` O(d³).
 """
@@ -27,7 +27,7 @@ def squared_wasserstein(first: Embedding, second: Embedding) -> Float[Array, "..
         return jnp.sum(squares + (jnp.sqrt(variances[0]) - jnp.sqrt(variances[1])) ** 2, axis=-1)
     left, right = first.root(), second.root()
     fidelity = jnp.linalg.svd(matmul(left.mT, right), compute_uv=False).sum(axis=-1)
-    return squares.sum(axis=-1) + jnp.maximum(_total(left) + _total(right) - 2 * fidelity, 0)
+    return squares.sum(axis=-1) + jnp.maximum(_squares(left) + _squares(right) - 2 * fidelity, 0)
 
 
 @usual_promotion
@@ -43,7 +43,7 @@ def kl_divergence(first: Embedding, second: Embedding) -> Float[Array, "..."]:
         spread = jnp.sum((variances[0] + gap**2) / variances[1], axis=-1)
     else:
         lower, root = jnp.linalg.cholesky(second.covariance()), first.root()
-        spread = _whitened_total(lower, root) + _whitened_total(lower, gap[..., None])
+        spread = _whitened_squares(lower, root) + _whitened_squares(lower, gap[..., None])
     return (spread + gap.shape[-1] * (second.log_volume() - first.log_volume() - 1)) / 2
 
 
@@ -61,7 +61,7 @@ def log_expected_likelihood(first: Embedding, second: Embedding) -> Float[Array,
         terms = jnp.sum(gap**2 / total + jnp.log(total), axis=-1)
     else:
         lower = jnp.linalg.cholesky(first.covariance() + second.covariance())
-        terms = _whitened_total(lower, gap[..., None]) + 2 * jnp.log(jnp.linalg.diagonal(lower)).sum(axis=-1)
+        terms = _whitened_squares(lower, gap[..., None]) + 2 * jnp.log(jnp.linalg.diagonal(lower)).sum(axis=-1)
     return -(terms + gap.shape[-1] * math.log(2 * math.pi)) / 2
 
 
@@ -72,11 +72,11 @@ def diagonals(first: Embedding, second: Embedding) -> tuple[Array, Array] | None
     return first.variance, second.variance
 
 
-def _total(matrices: Array) -> Array:
+def _squares(matrices: Array) -> Array:
     return jnp.sum(matrices**2, axis=(-2, -1))
 
 
-def _whitened_total(lower: Array, columns: Array) -> Array:
+def _whitened_squares(lower: Array, columns: Array) -> Array:
     batch = jnp.broadcast_shapes(lower.shape[:-2], columns.shape[:-2])
     lower, columns = (jnp.broadcast_to(part, batch + part.shape[-2:]) for part in (lower, columns))
-    return _total(solve_triangular(lower, columns, lower=True))
+    return _squares(solve_triangular(lower, columns, lower=True))

@@ -46,7 +46,7 @@ def median(values: Float[Array, "n ..."], mask: Bool[Array, "n ..."]) -> Float[A
 
 
 def standardised(values: Float[Array, "n ..."], mask: Bool[Array, "n ..."] | None = None) -> Float[Array, "n ..."]:
-    """Each column with mean 0 and spread 1 within `mask`. The rounding errors of a constant one are not blown up.
+    """Each column with mean 0 and standard deviation 1 within `mask`. A constant column stays near 0.
 
     >>> standardised(jnp.array([1.0, 5.0])).tolist()
     [-1.0, 1.0]

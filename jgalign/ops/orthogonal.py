@@ -1,28 +1,30 @@
 """The orthogonal group O(d): projection onto it, and Procrustes."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jgalign.ops.control import at_least_once, for_device, some_turns
+from jgalign.ops.control import at_least_once, some_turns
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
 
-# A singular value at rounding level grows by half each turn, so it reaches 1 well within this.
+# A singular value at rounding level grows by half in each iteration, so it reaches 1 well within this many.
 MAX_TURNS = 200
-# Keeps the largest singular value clear of the point past which a scaled turn flips its sign.
+# Keeps the largest singular value below the point where a scaled iteration would flip its sign.
 HEADROOM = 1.001
-# A turn scaled for a wider spectrum than this sends the largest singular values too near to zero.
+# An iteration that is scaled for a smaller singular value than this sends the largest ones too near to zero.
 MIN_FLOOR = 0.01
-# Random directions in which orthogonality is checked; that all miss a fault is vanishingly unlikely.
+# Orthogonality is checked in this many random directions, which are very unlikely all to miss an error.
 PROBES = 8
-# From this size on, products cost more than the bookkeeping that saves some of them, or than a check.
+# From this size on, matrix products dominate: a CPU exploits symmetry, and an accelerator checks twice as often.
 LARGE = 200
 # Orthogonality is not worth checking until the smallest singular value is expected above this.
 NEARLY_DONE = 0.9999
-# An accelerator makes so many turns between checks, which is enough for a step of the search. Half of them serve
-# the paper's steps, which have some slack.
+# An accelerator makes this many iterations between checks, which is enough for a step of the search. Half as many are
+# enough for the paper's steps, which allow some slack.
 UNCHECKED = 10
 
 
@@ -33,7 +35,7 @@ def nearest_orthogonal(
 ) -> Float[Array, "d d"]:
     """The orthogonal matrix nearest to `matrix`: U Vᵀ of its SVD, found by matrix products alone.
 
-    This is the Newton-Schulz iteration X ← a(3 - a²XXᵀ)X/2, with `a` fitted at each turn to the
+    This is the Newton-Schulz iteration X ← a(3 - a²XXᵀ)X/2, with `a` fitted at each step to the
     interval that holds the singular values (Chen and Chow 2014). A singular matrix has many nearest
     orthogonal matrices, and gets one of them. The derivative is finite at any invertible matrix,
     orthogonal ones included.
@@ -41,7 +43,7 @@ def nearest_orthogonal(
     Args:
         matrix: Any square matrix.
         floor: A guess at the smallest singular value. It changes the speed, not the result.
-        slack: By how much the result's singular values may miss 1, in root mean square. Some slack saves a turn.
+        slack: By how much the result's singular values may miss 1, in root mean square. Some slack saves a step.
 
     >>> bool(jnp.allclose(nearest_orthogonal(jnp.diag(jnp.array([3.0, 0.5]))), jnp.eye(2), atol=1e-5))
     True
@@ -62,41 +64,48 @@ def procrustes(source: Float[Array, "n d"], target: Float[Array, "n d"]) -> Floa
     return nearest_orthogonal(matmul(source.T, target))
 
 
+class _Iterate(NamedTuple):
+    """The matrix so far, the expected lower bound on its singular values, and the number of iterations."""
+
+    x: Array
+    low: Array
+    turns: Array
+
+
 @jax.custom_jvp
-@usual_promotion
 def _polar(matrix: Array, floor: Array, slack: Array) -> Array:
     size, eps = len(matrix), float(jnp.finfo(matrix.dtype).eps)
     identity = jnp.eye(size, dtype=matrix.dtype)
     nearly_done = jnp.minimum(NEARLY_DONE, 1 - 2 * slack)
 
     def turn(x: Array, gram: Array, low: Array) -> tuple[Array, Array]:
+        """One iteration, and the new lower bound on the singular values, which was `low`."""
         gain = jnp.sqrt(3 / (1 + low + low * low))
         low = jnp.minimum(1.5 * gain * low - 0.5 * (gain * low) ** 3, 1)
-        # A turn leaves the singular values in [low, 1]; at the end that is centred on 1, which halves the error.
+        # The singular values now lie in [low, 1]. Near the end, centring that interval on 1 halves the error.
         centring = jnp.where(low > nearly_done, 2 / (1 + low), 1)
         return matmul(1.5 * gain * centring * identity - 0.5 * gain**3 * centring * gram, x), low
 
     def error(x: Array) -> Array:
-        """An estimate of ||X Xᵀ - I||, at a small part of a turn's cost."""
+        """An estimate of ||X Xᵀ - I||, at a small part of an iteration's cost."""
         return jnp.linalg.norm(matmul(matmul(probes, x), x.T) - probes)
 
-    def next_turn(state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
-        x, low, _, turns = state
-        x, low = turn(x, _gram(x), low)
-        return x, low, low > nearly_done, turns + 1
+    def next_turn(state: _Iterate) -> _Iterate:
+        x, low = turn(state.x, _gram(state.x), state.low)
+        return _Iterate(x, low, state.turns + 1)
 
-    def until_check(state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
-        # A loop and not a branch, whose two sides every run of a batch would pay for.
-        x, low, _, turns = state
-        x, low, _, turns = some_turns(
-            lambda each: ~each[2] & (each[3] < MAX_TURNS) & ~jnp.isnan(each[1]),
+    def until_check(carry: tuple[_Iterate, Array]) -> tuple[_Iterate, Array]:
+        # The check is in an outer loop and not in a `cond`, because under `vmap` a `cond` runs at every iteration.
+        checked = carry[0]
+        state = some_turns(
+            lambda state: (state.turns == checked.turns) | ((state.low <= nearly_done) & (state.turns < MAX_TURNS)),
             next_turn,
-            (x, low, jnp.array(False), turns),
-            UNCHECKED // (1 + (size >= LARGE)),
+            checked,
+            UNCHECKED if size < LARGE else UNCHECKED // 2,
         )
-        return x, low, error(x), turns
+        return state, error(state.x)
 
-    # Zero is a fixed point of every turn; a generic nudge at rounding level leaves no singular value there.
+    # A singular value of 0 would stay 0. Random noise at the level of rounding makes all of them positive.
     generic = np.random.default_rng(0).normal
     nudge = jnp.asarray(generic(size=(size, size)) * eps / size**0.5, matrix.dtype)
     probes = jnp.asarray(generic(size=(PROBES, size)) / PROBES**0.5, matrix.dtype)
@@ -107,13 +116,13 @@ def _polar(matrix: Array, floor: Array, slack: Array) -> Array:
     ceiling = HEADROOM * jnp.sqrt(jnp.linalg.norm(gram))
     x, low = turn(x / ceiling, gram / ceiling**2, jnp.clip(floor / (largest * ceiling), MIN_FLOOR, 1))
     tolerance = jnp.maximum(4 * eps * size, 2 * slack * size**0.5)
-    start = x, low, jnp.array(jnp.inf, matrix.dtype), jnp.array(0)
-    return at_least_once(lambda state: (state[2] > tolerance) & (state[3] < MAX_TURNS), until_check, start)[0]
+    start = _Iterate(x, low, jnp.array(0)), jnp.array(jnp.inf, matrix.dtype)
+    return at_least_once(lambda carry: (carry[1] > tolerance) & (carry[0].turns < MAX_TURNS), until_check, start)[0].x
 
 
 def _gram(x: Array) -> Array:
-    """X Xᵀ. Of a large one, a CPU mirrors a quarter and does not compute it."""
-    if for_device(len(x) < LARGE, True):
+    """X Xᵀ. For a large X, a CPU copies the upper right block from the lower left one."""
+    if len(x) < LARGE or jax.default_backend() != "cpu":
         return matmul(x, x.T)
     half = len(x) // 32 * 16
     top, corner = matmul(x, x[:half].T), matmul(x[half:], x[half:].T)

@@ -21,34 +21,43 @@ def usual_promotion(function: Callable[Arguments, Result]) -> Callable[Arguments
     Half precision is widened, because no iteration here converges in it. An integer array is converted wherever the
     argument or field is annotated `Float`, because squares of quantised vectors would overflow.
     """
-    parameters = inspect.signature(function).parameters
-    annotations = {name: parameter.annotation for name, parameter in parameters.items()}
-    positions = dict(enumerate(annotations.values()))
+    floats = {name: _is_float(each.annotation) for name, each in inspect.signature(function).parameters.items()}
+    by_position = dict(enumerate(floats.values()))
 
     @functools.wraps(function)
     def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
             return function(
-                *(_promoted(value, positions.get(place)) for place, value in enumerate(arguments)),
-                **{name: _promoted(value, annotations.get(name)) for name, value in keywords.items()},
+                *(_promoted(value, by_position.get(place, False)) for place, value in enumerate(arguments)),
+                **{name: _promoted(value, floats.get(name, False)) for name, value in keywords.items()},
             )
 
     return call
 
 
-def _promoted(value: Any, annotation: Any) -> Any:
-    if isinstance(value, jax.Array | np.ndarray | np.generic):
-        half = jnp.issubdtype(value.dtype, jnp.floating) and value.dtype.itemsize < 4
-        whole = jnp.issubdtype(value.dtype, jnp.integer) or value.dtype == bool
-        return value.astype(jnp.float32) if half or (whole and _is_float(annotation)) else value
+def _promoted(value: Any, wants_float: bool = False) -> Any:
+    if value is None or type(value) in (bool, int, float, str):
+        return value
     if isinstance(value, tuple) and hasattr(value, "_fields"):
-        fields = inspect.get_annotations(type(value))
-        return type(value)(*map(_promoted, value, map(fields.get, value._fields)))
+        return type(value)(*map(_promoted, value, _float_fields(type(value))))
+    if isinstance(value, jax.Array | np.ndarray | np.generic):
+        return value.astype(jnp.float32) if _needs_float32(value.dtype, wants_float) else value
     if isinstance(value, tuple | list):
-        return (
-            type(value)(_promoted(item, None) for item in value) if value and not isinstance(value[0], str) else value
-        )
-    return jax.tree.map(lambda leaf: leaf if leaf is value else _promoted(leaf, None), value)
+        # A vocabulary can be long, and holds no arrays.
+        return type(value)(map(_promoted, value)) if value and not isinstance(value[0], str) else value
+    return jax.tree.map(lambda leaf: leaf if leaf is value else _promoted(leaf), value)
+
+
+@functools.cache
+def _needs_float32(dtype: Any, wants_float: bool) -> bool:
+    half = jnp.issubdtype(dtype, jnp.floating) and dtype.itemsize < 4
+    return half or (wants_float and (jnp.issubdtype(dtype, jnp.integer) or dtype == np.bool_))
+
+
+@functools.cache
+def _float_fields(named_tuple: Any) -> tuple[bool, ...]:
+    annotations = inspect.get_annotations(named_tuple)
+    return tuple(_is_float(annotations.get(name)) for name in named_tuple._fields)
 
 
 def _is_float(annotation: Any) -> bool:

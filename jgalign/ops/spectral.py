@@ -11,9 +11,8 @@ from jgalign.ops.promotion import usual_promotion
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
-@usual_promotion
 def matrix_powers(matrix: Float[Array, "d d"], exponents: tuple[float, ...]) -> Float[Array, "exponents d d"]:
-    """A positive semi-definite matrix to each of some powers. Eigenvalues at the level of rounding are lifted to it.
+    """A positive semi-definite matrix to each of `exponents`. Eigenvalues below the rounding error are raised to it.
 
     Unlike that of `eigh`, the derivative is finite where eigenvalues repeat.
 
@@ -44,7 +43,7 @@ def _spectrum(matrix: Array) -> tuple[Array, Array]:
 
 
 def principal_axes(points: Float[Array, "n d"], count: int) -> tuple[Float[Array, " count"], Float[Array, "d count"]]:
-    """The largest sums of squares of `points` along any axes, and those axes."""
+    """The `count` largest eigenvalues of pointsᵀ points, and their eigenvectors."""
     squares, axes = jnp.linalg.eigh(matmul(points.T, points))
     return squares[::-1][:count], axes[:, ::-1][:, :count]
 
@@ -52,7 +51,7 @@ def principal_axes(points: Float[Array, "n d"], count: int) -> tuple[Float[Array
 def whitened(
     squares: Float[Array, " k"], axes: Float[Array, "d k"], whitening: Float[Array, ""] | float
 ) -> Float[Array, "d k"]:
-    """`principal_axes`, scaled so that a `whitening` of 0 keeps their spread and 1 evens it out."""
+    """`principal_axes`, scaled so that a `whitening` of 0 keeps their variances and 1 makes them equal."""
     # Whitening must not blow up an axis that holds nothing but rounding errors.
     squares = jnp.maximum(squares, 1e-3 * squares[0]) + jnp.finfo(squares.dtype).eps
     return axes * ((squares / squares.mean()) ** (-whitening / 2)).astype(axes.dtype)

@@ -4,24 +4,29 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
-from jgalign.ops.control import some_turns
+from jgalign.ops.control import some_turns, while_loop
+from jgalign.ops.normalise import average
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
 
-# Each update overshoots, which cuts the iterations by about three. A problem that takes long wants
-# more, so the share grows. Taken of a log-step clipped to 1, every update still raises the dual objective.
-# A higher cap amplifies rounding errors.
+# Over-relaxation cuts the iterations by about three. Each update overshoots by a share of its step, and the share grows
+# with the iterations, because slow problems gain from more. The logarithm of the step is clipped to 1, so that every
+# update still raises the dual objective. A higher cap amplifies rounding errors.
 FIRST_OVERSHOOT, OVERSHOOT_GROWTH, MAX_OVERSHOOT = 0.38, 0.012, 0.55
-# Scalings are folded into the kernel when their logarithm passes this. Entries of the kernel that
+# Scalings are absorbed into the kernel when their logarithm passes this. Entries of the kernel that
 # underflow float32, below exp(-87), then stand for less than exp(-37) of mass.
 MAX_LOG_SCALING = 25.0
-# Stands in for a sum that has underflowed; its scaling is then out of range, and is folded in.
+# The iteration raises positive weights to this share of the mean weight, so that their scalings can stay in range.
+MIN_WEIGHT = 1e-9
+# Replaces a sum that has underflowed. Its scaling is then out of range, and is absorbed.
 MIN_SUM = 1e-20
 # Rounding alone can leave an error of this many machine epsilons for each row and column.
 ROUNDING = 4
-# An accelerator makes so many iterations between checks, which is enough for a start and most of the paper's plans.
+# An accelerator makes this many iterations between checks, which is enough for most plans of the search.
 UNCHECKED = 20
 
 
@@ -33,7 +38,7 @@ class Transport(NamedTuple):
         kernel: See `row_scaling`.
         column_scaling: See `row_scaling`.
         potential: The columns' dual potential, in the cost's units. It is the next call's `warm_start`.
-        error: The Euclidean norm of what all row and column sums miss by.
+        error: The Euclidean norm of the errors of all row and column sums, in units of a row's mean weight.
         iterations: How many updates of both sides were made.
         converged: Whether `error` is within the tolerance, or has stopped falling at the level of rounding.
     """
@@ -49,21 +54,69 @@ class Transport(NamedTuple):
     @property
     @usual_promotion
     def plan(self) -> Float[Array, "n m"]:
-        """Rows sum to 1 and columns to n/m, counting only rows and columns that are not masked."""
+        """Rows sum to their weights, by default 1. Columns share the same total in proportion to their weights."""
         return self.row_scaling[..., None] * self.kernel * self.column_scaling[..., None, :]
 
     @usual_promotion
     def match(self, target: Float[Array, "m d"]) -> Float[Array, "n d"]:
-        """`plan @ target`, without forming the plan: what each row is matched to, on average."""
-        return self.row_scaling[:, None] * matmul(self.kernel, self.column_scaling[:, None] * target)
+        """`plan @ target`, without forming the plan: for rows of weight 1, the mean of their matches."""
+        return self.row_scaling[:, None] * matmul(self.kernel, _scaled_rows(target, self.column_scaling))
 
     @usual_promotion
     def match_back(self, source: Float[Array, "n d"]) -> Float[Array, "m d"]:
         """`plan.T @ source`, without forming the plan."""
-        return self.column_scaling[:, None] * matmul(source.T * self.row_scaling, self.kernel).T
+        return self.column_scaling[:, None] * matmul(_scaled_rows(source, self.row_scaling).T, self.kernel).T
+
+
+def _scaled_rows(points: Array, scaling: Array) -> Array:
+    """Padding has a scaling of 0, and may hold NaN."""
+    return jnp.where(scaling[:, None] == 0, 0, points) * scaling[:, None]
+
+
+def point_weights(size: int, dtype: DTypeLike, weights: Array | None, mask: Array | None, side: str) -> Array:
+    """One side's weights, with 1 by default, 0 outside `mask`, and NaN for a negative one. `side` is for messages.
+
+    A weight of 0 marks padding, and gets no gradient.
+    """
+    for name, given in (("weights", weights), ("mask", mask)):
+        if given is not None and (shape := jnp.asarray(given).shape) != (size,):
+            raise ValueError(f"{side}_{name} must have shape ({size},), but has shape {shape}")
+    if weights is None:
+        return jnp.ones(size, dtype) if mask is None else jnp.asarray(mask, dtype)
+    weights = jnp.asarray(weights, dtype)
+    padding = weights == 0 if mask is None else (weights == 0) | ~jnp.asarray(mask, bool)
+    return jnp.where(padding, 0, jnp.where(weights > 0, weights, jnp.nan))
+
+
+def marginals(
+    cost: Float[Array, "n m"],
+    source_mask: Bool[Array, " n"] | None = None,
+    target_mask: Bool[Array, " m"] | None = None,
+    source_weights: Float[Array, " n"] | None = None,
+    target_weights: Float[Array, " m"] | None = None,
+) -> tuple[Float[Array, " n"], Float[Array, " m"]]:
+    """The row and column sums of a plan: the source's weights, and the target's scaled to the same total."""
+    if cost.ndim != 2:
+        raise ValueError(f"cost must be a matrix, but has shape {cost.shape}")
+    rows = point_weights(cost.shape[0], cost.dtype, source_weights, source_mask, "source")
+    columns = point_weights(cost.shape[1], cost.dtype, target_weights, target_mask, "target")
+    return rows, columns * (rows.sum() / columns.sum())
+
+
+class _Problem(NamedTuple):
+    """What the iteration needs. The marginals are in units of a row's mean weight, and padding costs infinity."""
+
+    cost: Array
+    epsilon: Array
+    rows: Array
+    columns: Array
+    tolerance: Array | float
+    max_iterations: Array | int
 
 
 class _Scaling(NamedTuple):
+    """The plan is diag(rows exp(log_rows)) kernel diag(columns exp(log_columns))."""
+
     log_rows: Array
     log_columns: Array
     column_sums: Array
@@ -72,25 +125,14 @@ class _Scaling(NamedTuple):
     converged: Array
 
 
-def marginals(
-    cost: Float[Array, "n m"], source_mask: Bool[Array, " n"] | None, target_mask: Bool[Array, " m"] | None
-) -> tuple[Float[Array, " n"], Float[Array, " m"]]:
-    """The mass of each row and column: 1 for a row, an equal share for a column, 0 where masked."""
-    if cost.ndim != 2:
-        raise ValueError(f"cost must be a matrix, but has shape {cost.shape}")
-    rows, columns = (
-        jnp.ones(size, cost.dtype) if mask is None else jnp.asarray(mask, cost.dtype)
-        for size, mask in zip(cost.shape, (source_mask, target_mask), strict=True)
-    )
-    return rows, columns * (rows.sum() / columns.sum())
-
-
 @jax.jit
 @usual_promotion
 def sinkhorn(
     cost: Float[Array, "n m"],
     epsilon: Float[Array, ""] | float,
     *,
+    source_weights: Float[Array, " n"] | None = None,
+    target_weights: Float[Array, " m"] | None = None,
     source_mask: Bool[Array, " n"] | None = None,
     target_mask: Bool[Array, " m"] | None = None,
     warm_start: Float[Array, " m"] | None = None,
@@ -98,96 +140,118 @@ def sinkhorn(
     tolerance: Float[Array, ""] | float = 1e-3,
     max_iterations: Int[Array, ""] | int = 1000,
 ) -> Transport:
-    """The plan P that minimises <P, cost> - epsilon H(P), with a unit of mass in every row.
+    """The plan P that minimises <P, cost> - epsilon H(P), among those whose sums are the points' weights.
 
-    An iteration is two matrix-vector products. Large scalings are folded back into the kernel
+    An iteration is two matrix-vector products. Large scalings are absorbed into the kernel
     (Schmitzer 2019), so no cost overflows. For gradients use `log_sinkhorn`.
 
     Args:
-        cost: The cost of sending each row to each column.
+        cost: The cost of sending each row to each column. An infinite cost forbids a pair.
         epsilon: The weight of the entropy; smaller gives a sharper plan and needs more iterations.
-        source_mask: False for rows that are padding. Their costs may be anything, and their plan is 0.
+        source_weights: The mass of each row, by default 1. A row of weight 0 is padding: its costs may be anything,
+            and its plan is 0. With a negative weight the plan is NaN and has not converged.
+        target_weights: The same for columns. They are scaled to the rows' total.
+        source_mask: False sets a row's weight to 0.
         target_mask: The same for columns.
         warm_start: The `potential` of a similar problem.
-        floor: A number that no cost in the row is below, for each row. Without a warm start, it saves a
-            pass over the costs.
+        floor: A lower bound on each row's costs. Without a warm start, it saves a pass over the costs.
         tolerance: The `error` at which to stop.
         max_iterations: When to stop regardless.
 
     >>> transport = sinkhorn(jnp.array([[900.0, 0.0], [0.0, 900.0]]), 0.05)
     >>> transport.plan.round(2).tolist(), bool(transport.converged)
     ([[0.0, 1.0], [1.0, 0.0]], True)
+    >>> sinkhorn(jnp.zeros((2, 2)), 1.0, source_weights=jnp.array([3.0, 1.0])).plan.round(2).tolist()
+    [[1.5, 1.5], [0.5, 0.5]]
     """
-    rows, columns = marginals(cost, source_mask, target_mask)
+    rows, columns = marginals(cost, source_mask, target_mask, source_weights, target_weights)
     dtype = rows.dtype
-    epsilon = jnp.asarray(epsilon, dtype)
-    rounding = ROUNDING * float(jnp.finfo(dtype).eps) * sum(cost.shape)
-    if source_mask is not None or target_mask is not None:
-        cost = jnp.where((rows > 0)[:, None] & (columns > 0), cost, jnp.inf)
+    if any(each is not None for each in (source_weights, target_weights, source_mask, target_mask)):
+        cost = jnp.where((rows != 0)[:, None] & (columns != 0), cost, jnp.inf)
+    unit: Array | float = 1.0
+    masses = rows, columns
+    if source_weights is not None or target_weights is not None:
+        unit = jnp.where(rows.any(), average(rows, rows != 0), 1)
+        masses = jax.tree.map(lambda mass: jnp.where(mass == 0, 0, jnp.maximum(mass / unit, MIN_WEIGHT)), masses)
+    problem = _Problem(cost, jnp.asarray(epsilon, dtype), *masses, tolerance, max_iterations)
 
-    def unfinished(state: _Scaling) -> Array:
-        return ~state.converged & ~jnp.isnan(state.error) & (state.iterations < max_iterations)
+    def row_minima(shifted: Array) -> Array:
+        return jnp.where(rows != 0, jnp.min(shifted, axis=1), 0)
+
+    def absorb(carry: tuple[Array, Array, _Scaling]) -> tuple[Array, Array, _Scaling]:
+        _, potential, before = carry
+        row_shift = row_minima(cost - potential)
+        # A column whose entries would all underflow is raised in one step, however small they are.
+        lowest = jnp.min(cost - row_shift[:, None], axis=0) - problem.epsilon * MAX_LOG_SCALING / 2
+        column_shift = jnp.where(columns != 0, jnp.maximum(potential, lowest), 0)
+        kernel, potential, after = _scale(problem, row_shift, column_shift, before.iterations)
+        # An accelerator looks at the error only here, so a stall must also be noticed here.
+        return kernel, potential, after._replace(converged=after.converged | _stalled(before.error, after.error, cost))
+
+    if warm_start is None:
+        potential = jnp.zeros_like(columns)
+        row_shift = row_minima(cost) if floor is None else jnp.where(rows != 0, floor, 0).astype(dtype)
+    else:
+        potential = jnp.where(columns != 0, warm_start, 0).astype(dtype)
+        row_shift = row_minima(cost - potential)
+    first = _scale(problem, row_shift, potential, jnp.array(0, jnp.int32))
+    kernel, potential, state = while_loop(lambda carry: _unfinished(carry[2], problem), absorb, first)
+    row_scaling, column_scaling = rows * jnp.exp(state.log_rows), columns / unit * jnp.exp(state.log_columns)
+    return Transport(row_scaling, kernel, column_scaling, potential, state.error, state.iterations, state.converged)
+
+
+@jax.jit
+def _scale(problem: _Problem, row_shift: Array, column_shift: Array, start: Array) -> tuple[Array, Array, _Scaling]:
+    """Build the kernel of the shifted costs, and scale it until it is finished or a scaling is out of range.
+
+    `start` is the number of iterations so far. Returns the kernel, the columns' potential and the last state.
+    """
+    cost, epsilon, rows, columns, tolerance, max_iterations = problem
+    kernel = jnp.exp((row_shift[:, None] - cost + column_shift) * (1 / epsilon))
+
+    def iterate(before: _Scaling) -> _Scaling:
+        done = before.iterations - start
+        overshoot = FIRST_OVERSHOOT + OVERSHOOT_GROWTH * before.iterations.astype(kernel.dtype)
+        # Overshooting adds to the error, so the last iteration before an accelerator's check does not overshoot.
+        plain = (done == 0) | (jax.lax.rem(done, np.int32(UNCHECKED)) == UNCHECKED - 1)
+        overshoot = jnp.where(plain, 0, jnp.minimum(overshoot, MAX_OVERSHOOT))
+        allowed = (done == 0) | (before.iterations < max_iterations)
+
+        def update(log_scaling: Array, mass: Array, sums: Array) -> Array:
+            exact = -jnp.log(jnp.where(mass == 0, 1, jnp.maximum(sums, MIN_SUM)))
+            return jnp.where(allowed, exact + overshoot * jnp.clip(exact - log_scaling, -1, 1), log_scaling)
+
+        log_columns = update(before.log_columns, columns, before.column_sums)
+        column_scaling = columns * jnp.exp(log_columns)
+        row_sums = matmul(kernel, column_scaling)
+        log_rows = update(before.log_rows, rows, row_sums)
+        row_scaling = rows * jnp.exp(log_rows)
+        column_sums = matmul(row_scaling, kernel)
+        missed = jnp.concatenate([row_scaling * row_sums - rows, column_scaling * column_sums - columns])
+        error = jnp.sqrt(matmul(missed, missed))
+        converged = (error <= tolerance) | _stalled(before.error, error, cost)
+        return _Scaling(log_rows, log_columns, column_sums, error, before.iterations + allowed, converged)
 
     def in_range(state: _Scaling) -> Array:
         return jnp.max(jnp.abs(jnp.concatenate([state.log_rows, state.log_columns]))) < MAX_LOG_SCALING
 
-    def stalled(before: Array, error: Array) -> Array:
-        return (before <= error) & (error <= rounding)
-
-    def row_minima(shifted: Array) -> Array:
-        return jnp.where(rows > 0, jnp.min(shifted, axis=1), 0)[:, None]
-
-    def solve(row_shift: Array, column_shift: Array, iterations: Array) -> tuple[Array, Array, _Scaling]:
-        kernel = jnp.exp((row_shift - cost + column_shift) * (1 / epsilon))
-
-        def iterate(before: _Scaling) -> _Scaling:
-            overshoot = jnp.minimum(FIRST_OVERSHOOT + OVERSHOOT_GROWTH * before.iterations.astype(dtype), MAX_OVERSHOOT)
-            # Overshooting adds to the error, so the last iteration before an accelerator's check does without.
-            done = before.iterations - iterations
-            overshoot = jnp.where((done == 0) | (done % UNCHECKED == UNCHECKED - 1), 0, overshoot)
-            allowed = (done == 0) | (before.iterations < max_iterations)
-            log_columns = _rescale(before.log_columns, columns, before.column_sums, overshoot, allowed)
-            scaling = jnp.exp(log_columns)
-            row_sums = matmul(kernel, scaling)
-            log_rows = _rescale(before.log_rows, rows, row_sums, overshoot, allowed)
-            column_sums = matmul(jnp.exp(log_rows), kernel)
-            missed = jnp.concatenate([jnp.exp(log_rows) * row_sums - rows, scaling * column_sums - columns])
-            error = jnp.sqrt(matmul(missed, missed))
-            converged = (error <= tolerance) | stalled(before.error, error)
-            after = _Scaling(log_rows, log_columns, column_sums, error, before.iterations + allowed, converged)
-            return after._replace(converged=converged & in_range(after))
-
-        # The columns begin as if they were right, so the first iteration scales the rows alone.
-        zeros = jnp.zeros_like(rows), jnp.zeros_like(columns)
-        unscaled = _Scaling(*zeros, columns, jnp.array(jnp.inf, dtype), iterations, jnp.array(False))
-        state = some_turns(
-            lambda state: (state.iterations == iterations) | (unfinished(state) & in_range(state)),
-            iterate,
-            unscaled,
-            UNCHECKED,
-        )
-        return kernel, column_shift + epsilon * state.log_columns, state
-
-    def fold(outer: tuple[Array, Array, _Scaling]) -> tuple[Array, Array, _Scaling]:
-        _, potential, state = outer
-        row_shift = row_minima(cost - potential)
-        # A column whose entries would all underflow is lifted at once, however far down it lies.
-        lowest = jnp.min(cost - row_shift, axis=0) - epsilon * MAX_LOG_SCALING / 2
-        *solved, after = solve(row_shift, jnp.where(columns > 0, jnp.maximum(potential, lowest), 0), state.iterations)
-        # An accelerator sees the error only here, from one check to the next.
-        return solved[0], solved[1], after._replace(converged=after.converged | stalled(state.error, after.error))
-
-    potential = jnp.zeros_like(columns) if warm_start is None else jnp.where(columns > 0, warm_start, 0).astype(dtype)
-    if warm_start is None:
-        row_shift = row_minima(cost) if floor is None else jnp.where(rows > 0, floor, 0)[:, None]
-    else:
-        row_shift = row_minima(cost - potential)
-    first = solve(row_shift, potential, jnp.array(0, jnp.int32))
-    kernel, potential, state = jax.lax.while_loop(lambda outer: unfinished(outer[2]), fold, first)
-    scalings = jnp.exp(state.log_rows), jnp.exp(state.log_columns)
-    return Transport(scalings[0], kernel, scalings[1], potential, state.error, state.iterations, state.converged)
+    # Column sums of 1 need no update, so the first iteration scales only the rows.
+    zeros = jnp.zeros_like(rows), jnp.zeros_like(columns)
+    first = _Scaling(*zeros, jnp.ones_like(columns), jnp.array(jnp.inf, kernel.dtype), start, jnp.array(False))
+    state = some_turns(
+        lambda state: (state.iterations == start) | (_unfinished(state, problem) & in_range(state)),
+        iterate,
+        first,
+        UNCHECKED,
+    )
+    state = state._replace(converged=state.converged & in_range(state))
+    return kernel, column_shift + epsilon * state.log_columns, state
 
 
-def _rescale(log_scaling: Array, mass: Array, sums: Array, overshoot: Array, allowed: Array) -> Array:
-    exact = jnp.log(jnp.where(mass > 0, mass / jnp.maximum(sums, MIN_SUM), 1))
-    return jnp.where(allowed, exact + overshoot * jnp.clip(exact - log_scaling, -1, 1), log_scaling)
+def _unfinished(state: _Scaling, problem: _Problem) -> Array:
+    return ~state.converged & ~jnp.isnan(state.error) & (state.iterations < problem.max_iterations)
+
+
+def _stalled(before: Array, error: Array, cost: Array) -> Array:
+    """Whether the error has stopped falling, at the level of rounding."""
+    return (before <= error) & (error <= ROUNDING * float(jnp.finfo(error.dtype).eps) * sum(cost.shape))
