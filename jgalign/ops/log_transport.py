@@ -12,6 +12,8 @@ from jgalign.ops.transport import Transport, marginals, sinkhorn
 # machine epsilons are added to its diagonal.
 RIDGE = 8
 
+Pair = tuple[Array, Array]
+
 
 @jax.jit
 @usual_promotion
@@ -64,14 +66,14 @@ def log_sinkhorn(
 
 
 @jax.custom_jvp
-def _optimum(plan: Array, potential: Array, cost: Array, log_rows: Array, log_columns: Array) -> tuple[Array, Array]:
+def _optimum(plan: Array, potential: Array, cost: Array, log_rows: Array, log_columns: Array) -> Pair:
     """The optimal plan and potential for an epsilon of 1, unchanged, but as functions of the other arguments."""
     return plan, potential
 
 
 @_optimum.defjvp
 @usual_promotion
-def _optimum_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[tuple[Array, Array], ...]:
+def _optimum_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Pair, Pair]:
     # The plan is a_i b_j exp(f_i + g_j - cost_ij). The potentials f and g change so that its sums remain a and b.
     plan, potential = _optimum(*primals)
     cost_change, row_change, column_change = tangents[2:]
@@ -85,7 +87,7 @@ def _optimum_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tup
     return (plan, potential), (direct + plan * (f_change[:, None] + g_change), g_change)
 
 
-def _potential_changes(plan: Array, row_gap: Array, column_gap: Array) -> tuple[Array, Array]:
+def _potential_changes(plan: Array, row_gap: Array, column_gap: Array) -> Pair:
     """The f and g for which plan_ij (f_i + g_j) has these row and column sums."""
     rows, columns = plan.sum(axis=1), plan.sum(axis=0)
     row_divisor, column_divisor = jnp.where(rows == 0, 1, rows), jnp.where(columns == 0, 1, columns)

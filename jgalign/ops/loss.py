@@ -102,8 +102,9 @@ def _loss(
     epsilon = blur if epsilon is None else jnp.asarray(epsilon, blur.dtype)
 
     def transport(cost: Array, rows: Array, columns: Array) -> Array:
-        fixed_rows, fixed_columns, *others = jax.lax.stop_gradient((rows, columns, cost, blur, epsilon, tolerance))
-        plan, column_potential, usable = _annealed(fixed_rows, fixed_columns, *others, max_iterations)
+        fixed = jax.lax.stop_gradient((rows, columns, cost, blur, epsilon, tolerance))
+        fixed_rows, fixed_columns = fixed[:2]
+        plan, column_potential, usable = _annealed(*fixed, max_iterations)
         density = plan / _nonzero(fixed_rows)[:, None] / _nonzero(fixed_columns)
         row_totals = jnp.sum(plan * cost + epsilon * xlogy(plan, density), axis=1)
         # The gradients in the weights are the dual potentials, which enter by terms whose value is 0. A pair's share
