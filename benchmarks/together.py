@@ -15,13 +15,13 @@ import numpy as np
 import jgalign
 from benchmarks.data import accuracy, add_data_argument, with_lexicons
 from benchmarks.translation import KEY, SURE, ranked
-from jgalign.cli.training import Run
 from jgalign.io.corpus import read_corpus
 from jgalign.io.mapping import write_mapping
 from jgalign.io.vectors import Table, write_table
 from jgalign.options import ROUNDS
 from jgalign.training import together
 from jgalign.training.text import Text
+from jgalign.workflows.runs import Run
 
 MIN_COUNT, MAX_WORDS = 15, 20_000
 

@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from jgalign.parallel.sweep import sweep as sweep
     from jgalign.retrieval.matching import match as match
     from jgalign.retrieval.ranking import rank_translations as rank_translations
+    from jgalign.workflows.lexicon import lexicon as lexicon
+    from jgalign.workflows.link import link as link
+    from jgalign.workflows.train import train as train
 
 __version__ = "0.1.0"
 _HOMES = {
@@ -42,11 +45,14 @@ _HOMES = {
     "assess": "alignment.verdict",
     "fit": "alignment.paired",
     "fit_dictionary": "alignment.supervised",
+    "lexicon": "workflows.lexicon",
+    "link": "workflows.link",
     "match": "retrieval.matching",
     "prepare": "alignment.problem",
     "rank_translations": "retrieval.ranking",
     "refine": "alignment.refinement",
     "sweep": "parallel.sweep",
+    "train": "workflows.train",
 }
 __all__ = list(_HOMES)
 

@@ -60,7 +60,7 @@ def without_table(text: Bitext, config: Config) -> Prepared:
 
 
 def _without_copies(text: Bitext, config: Config) -> Bitext:
-    copies = text.copies() & (not config.learn_copies)
+    copies = text.copies & (not config.learn_copies)
     return Bitext(text.source.without(copies), text.target.without(copies))
 
 

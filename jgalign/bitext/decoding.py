@@ -21,6 +21,8 @@ from jgalign.settings import Progress, silent
 
 Localiser = Callable[[model.Batch], tuple[model.State, model.Batch]]
 MODES = get_args(LinkMode)
+# The `Links.scores` of a pair that is empty or not translated.
+LOWEST_SCORES = np.array([-np.inf, -np.inf, 0], np.float32)
 _viterbi = stage(model.viterbi, effort="reduced")
 
 
@@ -93,7 +95,7 @@ def decode(prepared: Prepared, localise: Localiser, config: Config, mode: str, p
     if mode not in MODES:
         raise ValueError(f"mode must be one of {MODES}, not {mode!r}")
     size = len(prepared.text.source.lengths)
-    scores = np.tile(np.array([-np.inf, -np.inf, 0], np.float32), (size, 1))
+    scores = np.tile(LOWEST_SCORES, (size, 1))
     parts = [_unbatched(prepared)]
 
     def of_batch(batch: model.Batch, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -115,7 +117,7 @@ def decode(prepared: Prepared, localise: Localiser, config: Config, mode: str, p
         ):
             progress("linking", done, len(prepared.batches))
             parts.append(part)
-    scores[prepared.text.copies()] = -np.inf, -np.inf, 0
+    scores[prepared.text.copies] = LOWEST_SCORES
     counts = np.zeros(size, np.int64)
     for owners, *_ in parts:
         np.add.at(counts, owners, 1)
@@ -131,10 +133,15 @@ def decode(prepared: Prepared, localise: Localiser, config: Config, mode: str, p
 
 def posterior_matrix(trained: Trained, prepared: Prepared, line: int) -> np.ndarray:
     """The `link_scores` of one pair of the text, from 0, with a row for each source word."""
+    return decode_posteriors(prepared, _localiser(trained, prepared), trained.config, line)
+
+
+def decode_posteriors(prepared: Prepared, localise: Localiser, config: Config, line: int) -> np.ndarray:
+    """`posterior_matrix`, with the model given as a `Localiser`."""
     for batch, lines in zip(prepared.batches, prepared.lines, strict=True):
         for column in np.flatnonzero(lines == line):
-            state, local = _localiser(trained, prepared)(batch)
-            means = np.asarray(_scored(*posteriors(state, local, trained.config), local)[0])[:, :, column].T
+            state, local = localise(batch)
+            means = np.asarray(_scored(*posteriors(state, local, config), local)[0])[:, :, column].T
             return means[: prepared.text.source.lengths[line], : prepared.text.target.lengths[line]]
     return np.eye(prepared.text.source.lengths[line], dtype=np.float32)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jgalign.bitext.batches import Prepared, without_table
-from jgalign.bitext.decoding import Links, decode
+from jgalign.bitext.decoding import Links, decode, decode_posteriors
 from jgalign.bitext.encoded import Encode, plain_metric, with_encoder
 from jgalign.bitext.lookup import Lookup
 from jgalign.bitext.shapes import FEW_LENGTHS
@@ -53,6 +53,10 @@ class Linker:
         """The links of many pairs, which is faster than one by one."""
         prepared = self.prepare(text)
         return decode(prepared, self.lookup.for_text(text), self.lookup.config, self.mode)
+
+    def posterior_matrix(self, text: Bitext, line: int) -> np.ndarray:
+        """The probability of every link of the pair with index `line`, with a row for each source word."""
+        return decode_posteriors(self.prepare(text), self.lookup.for_text(text), self.lookup.config, line)
 
     def prepare(self, text: Bitext) -> Prepared:
         """The text as batches, with the encoder's similarities if there is one."""

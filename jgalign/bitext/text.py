@@ -2,6 +2,7 @@
 
 import array
 import collections
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -47,12 +48,16 @@ class Sentences(NamedTuple):
         return Sentences(self.words, self.tokens[np.repeat(~lines, self.lengths)], np.where(lines, 0, self.lengths))
 
 
-class Bitext(NamedTuple):
-    """Sentences and their translations."""
-
+class _Sides(NamedTuple):
     source: Sentences
     target: Sentences
 
+
+# A subclass, because a NamedTuple itself cannot cache a property.
+class Bitext(_Sides):
+    """Sentences and their translations: a `source` and a `target` side, which are not changed after they are made."""
+
+    @functools.cached_property
     def copies(self) -> np.ndarray:
         """Whether each pair has the same words on both sides, and is not empty."""
         same = (self.source.lengths == self.target.lengths) & (self.source.lengths > 0)
@@ -72,9 +77,7 @@ class Bitext(NamedTuple):
             keys.append((np.repeat(np.arange(len(side.lengths)), side.lengths) << 32 | ids)[ids > 0])
         size = len(self.source.lengths)
         shared = sum(np.bincount(one >> 32, np.isin(one, other), size) for one, other in (keys, keys[::-1]))
-        return np.asarray(
-            self.copies() | (shared > COPIED * sum(np.bincount(one >> 32, minlength=size) for one in keys))
-        )
+        return np.asarray(self.copies | (shared > COPIED * sum(np.bincount(one >> 32, minlength=size) for one in keys)))
 
     @staticmethod
     def from_pairs(

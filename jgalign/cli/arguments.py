@@ -134,7 +134,7 @@ def train(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("corpus", type=Path, nargs="+", metavar="CORPUS", help="files or folders of text with spaces between tokens")
     add("--out", type=Path, required=True, metavar="FILE.npz", help="the embedding to write")
-    _text(parser, min_count=None, max_words=500_000)
+    _text(parser, min_count=None, max_words=options.TRAIN_MAX_WORDS)
     add("--init", type=Path, metavar="VECTORS", help="take the first means, and the dimension, from these")
     add("--preset", choices=("default", "paper"), default="default", help="paper fine-tunes --init by its protocol")
     add("--dimension", type=integer(1, 4096), metavar="N", help=f"(default: {options.DIMENSION})")
@@ -156,7 +156,7 @@ def lexicon(parser: ArgumentParser) -> None:
     add("source", type=Path, metavar="SRC", help="a file or a folder of text with spaces between tokens")
     add("target", type=Path, metavar="TGT", help="the same in the other language")
     add("--out", type=Path, required=True, metavar="DIR", help="the folder for lexicon.tsv and the aligned vectors")
-    _text(parser, min_count=options.MIN_COUNT, max_words=20_000)
+    _text(parser, min_count=options.MIN_COUNT, max_words=options.LEXICON_MAX_WORDS)
     _search(parser)
     add("--dimension", type=integer(16, 4096), default=options.DIMENSION, metavar="N", help="(default: %(default)s)")
     add(
@@ -320,7 +320,7 @@ def _text(parser: ArgumentParser, min_count: int | None, max_words: int) -> None
     add(
         "--checkpoint-seconds",
         type=number,
-        default=60,
+        default=options.CHECKPOINT_SECONDS,
         metavar="X",
         help="time between checkpoints (default: %(default)s)",
     )

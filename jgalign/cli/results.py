@@ -16,9 +16,8 @@ import jgalign
 from jgalign.alignment.status import Rule, Status
 from jgalign.cli.console import DONE, NOT_ALIGNED, conclude, warn
 from jgalign.cli.tables import mapped, write_mapped
+from jgalign.io import lexicon as lexicon_files
 from jgalign.io.errors import InputError
-from jgalign.io.lexicon import known_pairs
-from jgalign.io.lookup import finder
 from jgalign.io.mapping import write_mapping
 from jgalign.io.output import check_replaceable, claimed, staged
 from jgalign.io.streams import STANDARD
@@ -90,28 +89,8 @@ def known_rows(
     identical: bool,
 ) -> tuple[np.ndarray | None, dict[str, int] | None]:
     """The rows of the known pairs, and counts for the report."""
-    if lexicon is None and not identical:
-        return None, None
-    pairs, counts = [], {}
-    if lexicon is not None:
-        in_source, in_target = finder(source), finder(target)
-        pairs = known_pairs(options.dictionary, lexicon, in_source, in_target)
-        counts = {
-            "pairs": len(lexicon),
-            "pairs_with_unknown_words": len(lexicon) - len(pairs),
-            "unknown_source_words": len({left for left, _ in lexicon if in_source(left) is None}),
-            "unknown_target_words": len({right for _, right in lexicon if in_target(right) is None}),
-        }
-    if identical:
-        targets = {word: row for row, word in enumerate(target)}
-        alike = [(row, targets[word]) for row, word in enumerate(source) if word in targets]
-        if not alike and not pairs:
-            raise InputError(options.target, f"shares no word with {options.source}; give pairs with --dictionary")
-        counts["identical"] = len(alike)
-        pairs += alike
-    # Sorted, so that the order of the file's lines does not change the result.
-    rows = np.unique(np.array(pairs, np.int32), axis=0)
-    return rows, {**counts, "used": len(rows)}
+    names = options.dictionary, options.source, options.target
+    return lexicon_files.known_rows(lexicon, source, target, names, identical=identical)
 
 
 def write_results(

@@ -4,9 +4,9 @@ import collections
 import hashlib
 import itertools
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from jgalign.io.documents import text_blocks
 from jgalign.io.errors import InputError
 from jgalign.io.segmentation import UNSPACED, check_segmented
 from jgalign.io.streams import STANDARD
+from jgalign.text.corpus import END_OF_LINE, UNKNOWN, Corpus
 from jgalign.text.wrapping import runs_on, wrap_width
-from jgalign.training.batches import END_OF_LINE, UNKNOWN
 
 # Longer tokens are no words, and an archive's list of words takes the room of its longest for each.
 MAX_WORD_BYTES = 200
@@ -28,33 +28,6 @@ NO_BREAK_SPACE = "\u00a0".encode()
 SAMPLE_LINES = 1000
 # Accents are composed in a text that has decomposed ones in at least this share of its tokens.
 DECOMPOSED = 0.001
-
-
-class Corpus(NamedTuple):
-    """A text and its vocabulary.
-
-    Attributes:
-        words: The vocabulary, most frequent first.
-        counts: How often each occurs.
-        length: The number of tokens and line ends.
-        tokens: The number of tokens, in the vocabulary or not.
-        digest: A hash of the text as training sees it.
-        numbers: An open file with an int32 for each token.
-        rows: The vocabulary's row for each of those numbers. The last entry is that of `WRAP_NUMBER`.
-    """
-
-    words: list[str]
-    counts: np.ndarray
-    length: int
-    tokens: int
-    digest: str
-    numbers: BinaryIO
-    rows: np.ndarray
-
-    def read(self, first: int, count: int) -> np.ndarray:
-        """Some of the text, as rows of the vocabulary."""
-        self.numbers.seek(4 * first)
-        return self.rows[np.frombuffer(self.numbers.read(4 * count), np.int32)]
 
 
 def text_files(paths: Sequence[Path]) -> list[Path]:
@@ -88,12 +61,27 @@ def read_corpus(
     The lines of a hard-wrapped paragraph count as one. In JSON Lines, the text is in `text_field`, or else in "text".
     """
     paths = [path] if isinstance(path, Path) else path
-    path = paths[0]
+    blocks = (block for each in paths for block in text_blocks(each, encoding, text_field, raw=bool(split)))
+    return number_tokens(paths[0], blocks, numbers, min_count, max_words, progress, tokenised=tokenised, split=split)
+
+
+def number_tokens(
+    path: Path,
+    blocks: Iterable[bytes],
+    numbers: BinaryIO,
+    min_count: int,
+    max_words: int,
+    progress: Callable[[int], None],
+    *,
+    tokenised: bool,
+    split: Callable[[str], list[str]] | None,
+) -> Corpus:
+    """`read_corpus` for blocks of UTF-8 text that end between tokens. Error messages name `path`."""
     index: dict[bytes, int] = collections.defaultdict(itertools.count(1).__next__)
     index.update({LINE_MARK: LINE_NUMBER, WRAP_MARK: WRAP_NUMBER})
     counts, length, digest = np.zeros(1, np.int64), 0, hashlib.sha256()
     last = np.zeros(1, np.int32)
-    for block in (block for each in paths for block in text_blocks(each, encoding, text_field, raw=bool(split))):
+    for block in blocks:
         tokens = _tokens(block if tokenised else _with_plain_spaces(block), split)
         found = np.fromiter(map(index.__getitem__, tokens), np.int32, len(tokens))
         # Blank lines are dropped, so that they change nothing.

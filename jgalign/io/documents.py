@@ -3,7 +3,7 @@
 import codecs
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -28,6 +28,22 @@ def text_blocks(path: Path, encoding: str, text_field: str | None, *, raw: bool)
             blocks = _plain_blocks(path, file, raw=raw)
         for block in blocks:
             yield block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
+
+
+def sentence_blocks(name: Path, sentences: Iterable[str | Sequence[str]]) -> Iterator[bytes]:
+    """`text_blocks` for sentences in memory, each a string or a list of tokens. Error messages call them `name`."""
+    block = bytearray()
+    for number, sentence in enumerate(sentences, 1):
+        try:
+            line = (sentence if isinstance(sentence, str) else " ".join(sentence)).encode()
+        except (TypeError, UnicodeEncodeError):
+            cause = f"expected Unicode text as a string or a list of strings, but found {sentence!r:.60}"
+            raise InputError(name, cause, number) from None
+        block += line.rstrip(b"\r\n") + b"\n"
+        if len(block) >= READ_BYTES:
+            yield bytes(block)
+            block.clear()
+    yield bytes(block)
 
 
 def _plain_blocks(path: Path, file: IO[bytes], *, raw: bool) -> Iterator[bytes]:

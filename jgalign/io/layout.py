@@ -61,6 +61,8 @@ def choose_layout(path: Path, columns: Sequence[Column], choice: Choice, *, head
     cells = [place for place in named or cells if place in cells and place != named_id]
     if len(cells) > 1 and not named:
         raise InputError(path, f"has vectors in {_listed(names, cells)}; choose one with --vector-column")
+    if not any(column.kind in ("integer", "real", "vector") for column in columns):
+        raise _no_numbers(path, names)
     series = _series(names) if headed and not cells else []
     index = [
         place
@@ -99,7 +101,7 @@ def choose_layout(path: Path, columns: Sequence[Column], choice: Choice, *, head
         coordinates = [place for place in range(len(columns)) if place not in passed]
         _check_alike(path, columns, coordinates, series)
     if not coordinates:
-        raise InputError(path, f"has no column of vectors or of numbers, only {_listed(names, range(len(names)))}")
+        raise _no_numbers(path, names)
     if id_place is None and not choice.listed:
         raise InputError(path, "has no column of ids; name it with --id-column, or use jgalign convert --words FILE")
     if set(coordinates) <= set(series):
@@ -145,6 +147,10 @@ def _check_alike(path: Path, columns: Sequence[Column], coordinates: list[int], 
         pattern = "NAME for each" if stem is None else f"'{stem}[0-9]*'"
         advice = f"name the ids with --id-column, or the coordinates with --vector-column {pattern} ('*' for all)"
         raise InputError(path, f"{_listed(names, odd)} may or may not be part of the vector; {advice}")
+
+
+def _no_numbers(path: Path, names: list[str]) -> InputError:
+    return InputError(path, f"has no column of vectors or of numbers, only {_listed(names, range(len(names)))}")
 
 
 def _unknown(path: Path, option: str, wanted: Sequence[str], names: list[str]) -> InputError:

@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from jgalign.io.columns import TITLE_LINES, is_csv, read_rows, row_writer
 from jgalign.io.errors import InputError
-from jgalign.io.lookup import Finder
+from jgalign.io.lookup import Finder, finder
 from jgalign.io.streams import create_text
 from jgalign.io.text import is_number
 
@@ -94,3 +96,34 @@ def known_pairs(
     if not found:
         raise InputError(path, f"none of its {len(pairs)} pairs has both words in the {inputs}")
     return found
+
+
+def known_rows(
+    lexicon: Sequence[Pair] | None, source: list[str], target: list[str], names: Sequence[Path], *, identical: bool
+) -> tuple[np.ndarray | None, dict[str, int] | None]:
+    """The rows of the pairs in `lexicon` and, if `identical`, of the words on both sides; and counts for a report.
+
+    `names` are what error messages call the lexicon, the source and the target.
+    """
+    if lexicon is None and not identical:
+        return None, None
+    pairs, counts = [], {}
+    if lexicon is not None:
+        in_source, in_target = finder(source), finder(target)
+        pairs = known_pairs(names[0], lexicon, in_source, in_target)
+        counts = {
+            "pairs": len(lexicon),
+            "pairs_with_unknown_words": len(lexicon) - len(pairs),
+            "unknown_source_words": len({left for left, _ in lexicon if in_source(left) is None}),
+            "unknown_target_words": len({right for _, right in lexicon if in_target(right) is None}),
+        }
+    if identical:
+        targets = {word: row for row, word in enumerate(target)}
+        alike = [(row, targets[word]) for row, word in enumerate(source) if word in targets]
+        if not alike and not pairs:
+            raise InputError(names[2], f"shares no word with {names[1]}; give pairs with --dictionary")
+        counts["identical"] = len(alike)
+        pairs += alike
+    # Sorted, so that the order of the file's lines does not change the result.
+    rows = np.unique(np.array(pairs, np.int32), axis=0)
+    return rows, {**counts, "used": len(rows)}

@@ -32,7 +32,7 @@ def link_names(links: Links, part: Passage, kind: LinkFormat) -> Names:
     for index, (side, places) in enumerate(zip(part.text, (links.source, links.target), strict=True)):
         tokens = side.starts()[lines] + places
         if part.offsets and kind == "offsets":
-            names.append(part.offsets[index][tokens].tolist())
+            names.append(list(map(tuple, part.offsets[index][tokens].tolist())))
         else:
             names.append([side.words[token] for token in side.tokens[tokens].tolist()])
     return list(zip(*names, strict=True))

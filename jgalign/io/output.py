@@ -51,6 +51,17 @@ def check_replaceable(outputs: Iterable[Path], inputs: Iterable[Path], *, overwr
             raise InputError(output, "already exists; choose another name, or pass --overwrite")
 
 
+def check_destination(path: Path) -> None:
+    """Refuse, before the work, a path that `staged_file` could not write at its end."""
+    check_replaceable([path], [], overwrite=True)
+    if not is_stream(path):
+        with _made(path.parent):
+            try:
+                tempfile.TemporaryFile(dir=path.parent).close()
+            except OSError as error:
+                raise _unwritable(path.parent, error) from None
+
+
 @contextlib.contextmanager
 def claimed(path: Path) -> Iterator[None]:
     """Keep other runs from writing `path`, or the set of files that it marks. Look at what is there only inside."""
@@ -116,7 +127,13 @@ def staged(folder: Path, names: Sequence[str]) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def staged_file(path: Path, beside: Sequence[Path] = ()) -> Iterator[Path]:
-    """A scratch file that becomes `path` if the block ends well, with those written `beside` it."""
+    """A scratch file that becomes `path` if the block ends well, with those written `beside` it.
+
+    A path in a scratch folder of `staged` is written directly, because that folder's files are staged already.
+    """
+    if path.parent.name.startswith(HIDDEN):
+        yield path
+        return
     with staged(path.parent, [each.name for each in (*beside, path)]) as folder:
         yield folder / path.name
 

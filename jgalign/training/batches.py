@@ -5,10 +5,9 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
+from jgalign.text.corpus import END_OF_LINE
 from jgalign.training.trainer import Batch
 
-# In the text's rows, these mark the end of a line and a word outside the vocabulary.
-END_OF_LINE, UNKNOWN = -1, -2
 STRETCH_TOKENS = 32
 BATCH_STRETCHES = 32
 # A chunk is made of blocks from all over the text, so that no step sees only one book.

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jgalign.embedding import Embedding
-from jgalign.io.corpus import Corpus
+from jgalign.text.corpus import Corpus
 from jgalign.training import batches, ngrams, schedule, trainer
 from jgalign.training.config import Config
 

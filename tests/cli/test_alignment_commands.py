@@ -123,7 +123,7 @@ def test_the_paper_preset_refines_gaussians_and_writes_their_variances(run, tmp_
     ("arguments", "message"),
     [
         ("align missing.vec b.npz --out new/deep", "missing.vec: No such file"),
-        ("align pairs.txt b.npz --out out", "pairs.txt, line 1: expected"),
+        ("align pairs.txt b.npz --out out", "pairs.txt: has no column of vectors or of numbers"),
         ("align a.vec b.npz --out a.vec", "cannot write"),
         ("align a.vec b.npz --out out --identical", "shares no word"),
         ("align a.vec b.npz --out out --preset paper --identical", "default preset"),

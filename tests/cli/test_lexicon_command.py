@@ -4,8 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from jgalign.cli import lexicon, training
+import jgalign
 from jgalign.io.vectors import read_table
+from jgalign.workflows import lexicon, runs
 from tests.planted import language
 
 pytestmark = pytest.mark.slow
@@ -37,14 +38,25 @@ def test_two_texts_give_a_lexicon_and_the_rounds_make_it_better(run, truth):
     assert names("out") == {"lexicon.tsv", "src.npz", "tgt.npz", "report.json"}
     assert run("translate", "out/src.npz", "out/tgt.npz")[1] == Path("out/lexicon.tsv").read_text()
     assert "already exists" in run(*LEXICON, "--out", "out")[2]
-    run(*LEXICON, "--out", "apart", "--rounds", 0)
-    after, before = (sum(truth[word] == found for word, found, _ in entries(each)) for each in ("out", "apart"))
+    apart = jgalign.lexicon("a.txt", "b.txt", dimension=16, epochs=16, rounds=0).entries
+    after, before = (sum(truth[word] == found for word, found, _ in each) for each in (entries("out"), apart))
     assert after > max(before, 0.3 * len(truth))
+
+
+def test_the_command_and_the_function_agree(run, truth):
+    known = dict(list(truth.items())[:100])
+    Path("pairs.txt").write_text("".join(f"{word} {translation}\n" for word, translation in known.items()))
+    report = json.loads(run(*LEXICON, "--rounds", 1, "--dictionary", "pairs.txt", "--out", "out", "--json")[1])
+    texts = (Path(name).read_text().splitlines() for name in ("a.txt", "b.txt"))
+    found = jgalign.lexicon(*texts, dimension=16, epochs=16, rounds=1, dictionary=known)
+    assert [[word, translation, f"{chance:.4f}"] for word, translation, chance in found.entries] == entries("out")
+    np.testing.assert_equal(found.target.table(), read_table("out/tgt.npz"))
+    assert (found.status.verdict, found.known_pairs) == ("aligned", report["dictionary"])
 
 
 def test_a_run_that_is_cut_in_either_stage_resumes_to_the_same_result(run, monkeypatch):
     run(*LEXICON, "--out", "whole")
-    for module, count in ((training, 5), (lexicon, 1)):
+    for module, count in ((runs, 5), (lexicon, 1)):
 
         def save_then_interrupt(path, name, done, state, save=module.write_checkpoint, count=count):
             save(path, name, done, state)
@@ -54,7 +66,7 @@ def test_a_run_that_is_cut_in_either_stage_resumes_to_the_same_result(run, monke
         with monkeypatch.context() as patch:
             patch.setattr(module, "write_checkpoint", save_then_interrupt)
             assert run(*LEXICON, "--out", "cut", "--checkpoint-seconds", 0)[0] == 130
-    assert names("cut") == set(lexicon.CHECKPOINTS)
+    assert names("cut") == {"src.checkpoint", "tgt.checkpoint", "rounds.checkpoint"}
     assert "with --rounds 3;" in run(*LEXICON, "--out", "cut", "--rounds", 2)[2]
     assert "with --seed 0;" in run(*LEXICON, "--out", "cut", "--seed", 2)[2]
     errors = run(*LEXICON, "--out", "cut")[2]

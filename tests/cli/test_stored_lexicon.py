@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import pytest
 
-from jgalign.cli import lexicon, training
+from jgalign.workflows import lexicon, runs
 
 STORED = Path(__file__).parents[1] / "stored"
 SIDE, ROUNDS = STORED / "lexicon-side-1.npz", STORED / "lexicon-rounds-1.npz"
@@ -21,18 +21,18 @@ def test_the_checkpoints_of_lexicon_resume_whole(run, tmp_path, monkeypatch, lin
     out.mkdir()
     for path, name in ((SIDE, "src"), (SIDE, "tgt"), (ROUNDS, "rounds")):
         shutil.copy(path, out / f"{name}.checkpoint")
-    read = training.read_checkpoint
+    read = runs.read_checkpoint
 
-    def recorded(*arguments):
-        restored.append(read(*arguments))
+    def recorded(*arguments, **options):
+        restored.append(read(*arguments, **options))
         return restored[-1]
 
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(training, "read_checkpoint", recorded)
+    monkeypatch.setattr(runs, "read_checkpoint", recorded)
     monkeypatch.setattr(lexicon, "read_checkpoint", recorded)
-    monkeypatch.setattr(training, "finish", interrupt)
+    monkeypatch.setattr(runs, "finish", interrupt)
     assert run("lexicon", text, text, "--dimension", 16, "--epochs", 8, "--rounds", 2, "--out", out)[0] == 130
     assert [done for done, _ in restored] == [8, 8, 1]
     for (_, state), path in zip(restored, (SIDE, SIDE, ROUNDS), strict=True):

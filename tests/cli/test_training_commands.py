@@ -3,10 +3,10 @@ import json
 import numpy as np
 import pytest
 
-from jgalign.cli import training
 from jgalign.io.mapping import write_mapping
 from jgalign.io.vectors import Table, read_table, write_table
 from jgalign.mapping import Mapping, SpaceMap, sphere_map
+from jgalign.workflows import runs
 from tests.planted import covariances, gaussians_of, normal, rotation, unit
 
 pytestmark = pytest.mark.slow
@@ -25,14 +25,14 @@ def test_an_interrupted_run_resumes_to_the_same_result(run, tmp_path, monkeypatc
     status, _, errors = run(*TRAIN, "--out", "whole.npz")
     assert status == 0
     assert "words a second" in errors
-    save = training.write_checkpoint
+    save = runs.write_checkpoint
 
     def save_then_interrupt(path, name, chunks, state):
         save(path, name, chunks, state)
         if chunks == 2:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(training, "write_checkpoint", save_then_interrupt)
+    monkeypatch.setattr(runs, "write_checkpoint", save_then_interrupt)
     assert run(*TRAIN, "--out", "cut.npz", "--checkpoint-seconds", 0)[0] == 130
     assert not (tmp_path / "cut.npz").exists()
     assert "with no --margin --seed 0;" in run(*TRAIN, "--out", "cut.npz", "--seed", 1, "--margin", 2)[2]

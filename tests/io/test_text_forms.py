@@ -13,7 +13,7 @@ from jgalign.io.bitext import read_bitext
 from jgalign.io.corpus import read_corpus
 from jgalign.io.errors import InputError
 from jgalign.io.tokens import tokenise, word_spans
-from jgalign.training.batches import UNKNOWN
+from jgalign.text.corpus import UNKNOWN
 
 WORDS = ["le", "père", "va", "au", "café", "déjà", "fermé", "à", "midi", "toujours", "et", "personne"]
 RANDOM = np.random.default_rng(0)

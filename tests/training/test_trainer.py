@@ -6,6 +6,7 @@ import pytest
 
 from jgalign import Embedding
 from jgalign.ops.gaussian import kl_divergence, log_expected_likelihood
+from jgalign.text.corpus import END_OF_LINE, UNKNOWN
 from jgalign.training import batches, trainer
 from jgalign.training.config import Config
 from jgalign.training.energy import stretch_loss
@@ -121,7 +122,7 @@ def test_given_means_keep_their_directions():
 
 def test_an_epoch_holds_each_token_once_and_no_line_crosses_an_end():
     text = np.arange(batches.CHUNK_TOKENS + 5000, dtype=np.int32)
-    text[::7], text[3::11] = batches.END_OF_LINE, batches.UNKNOWN
+    text[::7], text[3::11] = END_OF_LINE, UNKNOWN
     seen = []
     for index in range(batches.chunks_an_epoch(len(text))):
         stack, count = batches.chunk(lambda first, size: text[first:][:size], len(text), np.ones(len(text)), 0, index)
@@ -130,7 +131,7 @@ def test_an_epoch_holds_each_token_once_and_no_line_crosses_an_end():
         together = (lines[..., 1:] == lines[..., :-1]) & (lines[..., 1:] >= 0)
         low, high = tokens[..., :-1][together], tokens[..., 1:][together]
         assert np.all((high > low) & (high - low <= 2))
-        assert not np.any(text[low + 1] == batches.END_OF_LINE)
+        assert not np.any(text[low + 1] == END_OF_LINE)
     np.testing.assert_array_equal(np.sort(np.concatenate(seen)), text[text >= 0])
 
 
