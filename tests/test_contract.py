@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.sharding import AbstractMesh, PartitionSpec
 from jax.test_util import check_grads
 
 from tests.kernels import KERNELS
@@ -105,6 +106,31 @@ def test_strict_promotion_in_the_callers_program_changes_nothing(name):
         expected = jax.eval_shape(each, *given)
         with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
             assert jax.eval_shape(each, *given) == expected
+
+
+@every_kernel
+def test_shard_map_accepts_it_whichever_arguments_vary(name):
+    """The first argument varies over one mesh axis and the others over another, so neither covers for the other."""
+    function, arguments, differentiable = KERNELS[name]
+    first, *others = stacked([arguments(0)] * 2)
+    both = ("first", "others")
+
+    def on_device(*given):
+        given = jax.tree.map(lambda leaf: leaf[0], given)
+        if differentiable:
+            results, pull_back = jax.vjp(function, *given)
+            results = results, pull_back(results)
+        else:
+            results = function(*given)
+        return jax.tree.map(lambda leaf: leaf[None], results)
+
+    specs = PartitionSpec("first"), *[PartitionSpec("others")] * len(others)
+    mapped = jax.shard_map(on_device, mesh=AbstractMesh((2, 2), both), in_specs=specs, out_specs=PartitionSpec(both))
+    found = jax.eval_shape(mapped, first, *others)
+    expected = jax.eval_shape(on_device, first, *others)
+    assert [(leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(found)] == [
+        ((4, *leaf.shape[1:]), leaf.dtype) for leaf in jax.tree.leaves(expected)
+    ]
 
 
 @pytest.mark.parametrize("name", [name for name, kernel in KERNELS.items() if kernel.differentiable])
