@@ -10,7 +10,8 @@ import pytest
 from jax.sharding import AbstractMesh, PartitionSpec
 from jax.test_util import check_grads
 
-from tests.kernels import KERNELS
+import jgalign
+from tests.kernels import KERNELS, copies
 
 pytestmark = pytest.mark.slow
 every_kernel = pytest.mark.parametrize("name", KERNELS)
@@ -34,6 +35,11 @@ def stacked(trees):
 
 def widened(arguments):
     return jax.tree.map(lambda leaf: leaf.astype(np.float64) if leaf.dtype == np.float32 else leaf, arguments)
+
+
+def with_gradients(function, *arguments):
+    results, pull_back = jax.vjp(function, *arguments)
+    return results, pull_back(results)
 
 
 @functools.cache
@@ -97,12 +103,8 @@ def test_dtype_is_kept_where_float64_is_enabled(name):
 def test_strict_promotion_in_the_callers_program_changes_nothing(name):
     function, arguments, differentiable = KERNELS[name]
 
-    def with_gradients(*given):
-        results, pull_back = jax.vjp(function, *given)
-        return pull_back(results)
-
     given = jax.device_put(arguments(0))
-    for each in (function, with_gradients)[: 1 + differentiable]:
+    for each in (function, functools.partial(with_gradients, function))[: 1 + differentiable]:
         expected = jax.eval_shape(each, *given)
         with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
             assert jax.eval_shape(each, *given) == expected
@@ -110,18 +112,18 @@ def test_strict_promotion_in_the_callers_program_changes_nothing(name):
 
 @every_kernel
 def test_shard_map_accepts_it_whichever_arguments_vary(name):
-    """The first argument varies over one mesh axis and the others over another, so neither covers for the other."""
+    """The first argument varies over one mesh axis and the others over another, so neither covers for the other.
+
+    Loops pass if they come from `ops.control`, and gradients inside a kernel if they use its `varying_like`.
+    """
     function, arguments, differentiable = KERNELS[name]
     first, *others = stacked([arguments(0)] * 2)
     both = ("first", "others")
 
     def on_device(*given):
         given = jax.tree.map(lambda leaf: leaf[0], given)
-        if differentiable:
-            results, pull_back = jax.vjp(function, *given)
-            results = results, pull_back(results)
-        else:
-            results = function(*given)
+        assert "psum" not in str(jax.make_jaxpr(function)(*given)), "one device's result depends on another's"
+        results = with_gradients(function, *given) if differentiable else function(*given)
         return jax.tree.map(lambda leaf: leaf[None], results)
 
     specs = PartitionSpec("first"), *[PartitionSpec("others")] * len(others)
@@ -146,3 +148,15 @@ def test_exports_for_accelerators_with_precision_pinned(name):
     exported = jax.export.export(jax.jit(function), platforms=["cuda", "tpu"])(*arguments(0))
     assert exported.platforms == ("cuda", "tpu")
     assert all("HIGHEST" in line for line in re.findall(r"stablehlo\.dot_general.*", exported.mlir_module()))
+
+
+@pytest.mark.parametrize("config", [jgalign.Config(), jgalign.PaperConfig()], ids=["default", "paper"])
+def test_shard_map_accepts_align_with_sharded_keys_and_replicated_data(config):
+    _, x, y, *_ = copies(0)
+
+    def on_device(keys):
+        return jax.tree.map(lambda leaf: leaf[None], jgalign.align(keys[0], x, y, config))
+
+    split = PartitionSpec("seeds")
+    mapped = jax.shard_map(on_device, mesh=AbstractMesh((2,), ("seeds",)), in_specs=split, out_specs=split)
+    assert jax.eval_shape(mapped, jax.random.split(jax.random.key(0))).status.code.shape == (2,)

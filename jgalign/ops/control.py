@@ -1,6 +1,6 @@
 """Loops and branches that work on concrete values, under `vmap` and under `shard_map`.
 
-The package takes `while_loop`, `fori_loop` and `scan` from here and not from `jax.lax`.
+The package takes `while_loop`, `fori_loop`, `scan` and `switch` from here and not from `jax.lax`.
 """
 
 from collections.abc import Callable
@@ -69,6 +69,24 @@ def scan(
     return jax.lax.scan(varying_turn if _manual_axes() else turn, state, inputs, **options)
 
 
+def switch(index: Any, branches: list[Callable[..., Tree]], *operands: Any) -> Tree:
+    """`jax.lax.switch` that also works under `shard_map`, where the branches' results may vary over different axes."""
+    index = _varying_with(index, lambda _: [branch(*operands) for branch in branches])
+    if axes := _manual_axes() and _varying_axes(index):
+        branches = [lambda *given, branch=branch: _varying(branch(*given), axes) for branch in branches]
+    chosen: Tree = jax.lax.switch(index, branches, *operands)
+    return chosen
+
+
+def varying_like(tree: Tree, others: Any) -> Tree:
+    """Under `shard_map`, `tree` marked as varying over every mesh axis that it or `others` varies over.
+
+    Use it on the point at which a function takes a gradient for its own use. JAX would otherwise add up the gradients
+    of all the devices that share that point.
+    """
+    return _varying(tree, _varying_axes((tree, others))) if _manual_axes() else tree
+
+
 def _like_a_row(array: Array) -> Array:
     """Zeros with the type of `array[0]`, which an empty array does not have."""
     return jnp.zeros_like(array, shape=array.shape[1:])
@@ -89,8 +107,9 @@ def _varying_with(state: Tree, results: Callable[[Tree], Any]) -> Tree:
 
 
 def _manual_axes() -> set[Any]:
-    """The mesh axes of the enclosing `shard_map`, if there is one."""
-    return set(jax.sharding.get_abstract_mesh().manual_axes)
+    """The mesh axes of the enclosing `shard_map`, if there is one and it checks types."""
+    axes = jax.sharding.get_abstract_mesh().manual_axes
+    return _varying_axes(jax.lax.pcast(False, axes, to="varying")) if axes else set()
 
 
 def _varying_axes(tree: Any) -> set[Any]:
