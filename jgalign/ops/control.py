@@ -166,6 +166,29 @@ def at_least_once(wanted: Callable[[Tree], Bool[Array, ""]], turn: Callable[[Tre
     )
 
 
+def with_restarts(
+    attempt: Callable[[Tree], Tree], failed: Callable[[Tree], Array], restart: Callable[[Tree], Tree], state: Tree
+) -> Tree:
+    """Apply `attempt` and then, for as long as the result has `failed`, `restart` and `attempt` again.
+
+    A CPU's program holds `attempt` once, which compiles faster. An accelerator's holds it twice, which saves checks.
+    """
+    attempt, restart = jax.jit(attempt), jax.jit(restart)
+
+    def turn(carry: tuple[Array, Tree]) -> tuple[Array, Tree]:
+        state = attempt(carry[1])
+        again = failed(state)
+        # Under `vmap` a `cond` would always restart, but this loop runs only if some run has failed.
+        _, state = while_loop(lambda inner: inner[0], lambda inner: (~inner[0], restart(inner[1])), (again, state))
+        return again, state
+
+    return _by_platform(
+        lambda state: while_loop(lambda carry: carry[0], turn, (jnp.array(True), state))[1],
+        lambda state: while_loop(failed, lambda old: attempt(restart(old)), attempt(state)),
+        _varying_with(state, lambda state: (failed(state), attempt(state), restart(state))),
+    )
+
+
 def _by_platform(cpu: Callable[[Tree], Tree], accelerator: Callable[[Tree], Tree], state: Tree) -> Tree:
     result: Tree = jax.lax.platform_dependent(state, cpu=cpu, default=accelerator)
     return result

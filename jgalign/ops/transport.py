@@ -8,7 +8,7 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
-from jgalign.ops.control import some_turns, while_loop
+from jgalign.ops.control import some_turns, with_restarts
 from jgalign.ops.normalise import average
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
@@ -125,6 +125,15 @@ class _Scaling(NamedTuple):
     converged: Array
 
 
+class _Attempt(NamedTuple):
+    """A kernel, the columns' potential that it has absorbed, its scalings, and the error of the attempt before."""
+
+    kernel: Array
+    absorbed: Array
+    scaling: _Scaling
+    earlier_error: Array
+
+
 @jax.jit
 @usual_promotion
 def sinkhorn(
@@ -174,19 +183,28 @@ def sinkhorn(
         unit = jnp.where(rows.any(), average(rows, rows != 0), 1)
         masses = jax.tree.map(lambda mass: jnp.where(mass == 0, 0, jnp.maximum(mass / unit, MIN_WEIGHT)), masses)
     problem = _Problem(cost, jnp.asarray(epsilon, dtype), *masses, tolerance, max_iterations)
+    infinity = jnp.array(jnp.inf, dtype)
 
     def row_minima(shifted: Array) -> Array:
         return jnp.where(rows != 0, jnp.min(shifted, axis=1), 0)
 
-    def absorb(carry: tuple[Array, Array, _Scaling]) -> tuple[Array, Array, _Scaling]:
-        _, potential, before = carry
+    def potential_of(attempt: _Attempt) -> Array:
+        return attempt.absorbed + problem.epsilon * attempt.scaling.log_columns
+
+    def begin(row_shift: Array, column_shift: Array, iterations: Array, earlier_error: Array) -> _Attempt:
+        kernel = jnp.exp((row_shift[:, None] - cost + column_shift) * (1 / problem.epsilon))
+        # Column sums of 1 need no update, so the first iteration scales only the rows.
+        zeros = jnp.zeros_like(rows), jnp.zeros_like(columns)
+        scaling = _Scaling(*zeros, jnp.ones_like(columns), infinity, iterations, jnp.array(False))
+        return _Attempt(kernel, column_shift, scaling, earlier_error)
+
+    def absorb(attempt: _Attempt) -> _Attempt:
+        potential = potential_of(attempt)
         row_shift = row_minima(cost - potential)
         # A column whose entries would all underflow is raised in one step, however small they are.
         lowest = jnp.min(cost - row_shift[:, None], axis=0) - problem.epsilon * MAX_LOG_SCALING / 2
         column_shift = jnp.where(columns != 0, jnp.maximum(potential, lowest), 0)
-        kernel, potential, after = _scale(problem, row_shift, column_shift, before.iterations)
-        # An accelerator looks at the error only here, so a stall must also be noticed here.
-        return kernel, potential, after._replace(converged=after.converged | _stalled(before.error, after.error, cost))
+        return begin(row_shift, column_shift, attempt.scaling.iterations, attempt.scaling.error)
 
     if warm_start is None:
         potential = jnp.zeros_like(columns)
@@ -194,20 +212,21 @@ def sinkhorn(
     else:
         potential = jnp.where(columns != 0, warm_start, 0).astype(dtype)
         row_shift = row_minima(cost - potential)
-    first = _scale(problem, row_shift, potential, jnp.array(0, jnp.int32))
-    kernel, potential, state = while_loop(lambda carry: _unfinished(carry[2], problem), absorb, first)
-    row_scaling, column_scaling = rows * jnp.exp(state.log_rows), columns / unit * jnp.exp(state.log_columns)
-    return Transport(row_scaling, kernel, column_scaling, potential, state.error, state.iterations, state.converged)
+    last = with_restarts(
+        lambda attempt: _scaled(attempt, problem),
+        lambda attempt: _unfinished(attempt.scaling, problem),
+        absorb,
+        begin(row_shift, potential, jnp.array(0, jnp.int32), infinity),
+    )
+    log_rows, log_columns, _, error, iterations, converged = last.scaling
+    row_scaling, column_scaling = rows * jnp.exp(log_rows), columns / unit * jnp.exp(log_columns)
+    return Transport(row_scaling, last.kernel, column_scaling, potential_of(last), error, iterations, converged)
 
 
-@jax.jit
-def _scale(problem: _Problem, row_shift: Array, column_shift: Array, start: Array) -> tuple[Array, Array, _Scaling]:
-    """Build the kernel of the shifted costs, and scale it until it is finished or a scaling is out of range.
-
-    `start` is the number of iterations so far. Returns the kernel, the columns' potential and the last state.
-    """
-    cost, epsilon, rows, columns, tolerance, max_iterations = problem
-    kernel = jnp.exp((row_shift[:, None] - cost + column_shift) * (1 / epsilon))
+def _scaled(attempt: _Attempt, problem: _Problem) -> _Attempt:
+    """Update the scalings until the problem is finished or one of them is out of range."""
+    cost, _, rows, columns, tolerance, max_iterations = problem
+    kernel, start = attempt.kernel, attempt.scaling.iterations
 
     def iterate(before: _Scaling) -> _Scaling:
         done = before.iterations - start
@@ -235,17 +254,15 @@ def _scale(problem: _Problem, row_shift: Array, column_shift: Array, start: Arra
     def in_range(state: _Scaling) -> Array:
         return jnp.max(jnp.abs(jnp.concatenate([state.log_rows, state.log_columns]))) < MAX_LOG_SCALING
 
-    # Column sums of 1 need no update, so the first iteration scales only the rows.
-    zeros = jnp.zeros_like(rows), jnp.zeros_like(columns)
-    first = _Scaling(*zeros, jnp.ones_like(columns), jnp.array(jnp.inf, kernel.dtype), start, jnp.array(False))
     state = some_turns(
         lambda state: (state.iterations == start) | (_unfinished(state, problem) & in_range(state)),
         iterate,
-        first,
+        attempt.scaling,
         UNCHECKED,
     )
-    state = state._replace(converged=state.converged & in_range(state))
-    return kernel, column_shift + epsilon * state.log_columns, state
+    # An accelerator looks at the error only once in an attempt, so a stall must also be noticed between attempts.
+    converged = (state.converged & in_range(state)) | _stalled(attempt.earlier_error, state.error, cost)
+    return attempt._replace(scaling=state._replace(converged=converged))
 
 
 def _unfinished(state: _Scaling, problem: _Problem) -> Array:
