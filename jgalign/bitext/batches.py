@@ -16,11 +16,11 @@ from jgalign.bitext.table import Side, Table
 from jgalign.bitext.text import MAX_WORDS, Bitext
 from jgalign.text import spelling
 
-# A trained model numbers as many stand-ins as words, and one more.
+# The bits of a word's index. `Lookup` adds up to one stand-in for each word and one more, which doubles the range.
 WORD_BITS = (2 * MAX_WORDS).bit_length()
-# Cells whose keys are sorted at a time.
+# A cell is a source and a target token of one sentence pair. This many cells' keys are sorted at a time.
 RUN_CELLS = 1 << 20
-# NumPy sorts without the interpreter's lock. Every thread keeps the memory that it has used.
+# NumPy releases the GIL while it sorts. The threads are capped because each holds on to the memory that it has used.
 THREADS = min(os.cpu_count() or 1, 8)
 
 
@@ -53,7 +53,7 @@ def prepare(text: Bitext, config: Config) -> Prepared:
 
 
 def without_table(text: Bitext, config: Config) -> Prepared:
-    """A text for a model that is trained already, as batches whose shapes do not depend on it, and with no cells."""
+    """A text for a trained model, in batches of fixed shapes. The table and the cells are left to `Lookup`."""
     rest = _without_copies(text, config)
     groups = list(shapes.fixed_groups(rest.source.lengths, rest.target.lengths))
     return Prepared._make([text, None, list(_without_cells(rest, groups)), [group[0] for group in groups]])
@@ -65,7 +65,7 @@ def _without_copies(text: Bitext, config: Config) -> Bitext:
 
 
 def keys_of(table: Table) -> np.ndarray:
-    """A number for each pair, in rising order."""
+    """The `pair_keys` of the table's pairs, which are in ascending order."""
     return pair_keys(np.asarray(table.source.words), np.asarray(table.target.words))
 
 
@@ -98,7 +98,7 @@ def _without_cells(text: Bitext, groups: list[tuple[np.ndarray, int, int]]) -> I
 
 
 def pair_keys(source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """One number for two words, which sorts by the first."""
+    """One integer key for each pair of words. Keys sort by source word and then by target word."""
     return source.astype(np.int64) << WORD_BITS | target
 
 
@@ -108,7 +108,7 @@ def split_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def cell_keys(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-    """The keys of the cells that are not padding, and which those are."""
+    """The keys of the cells that are not padding, and the mask of those cells."""
     source, target, m, n = map(np.asarray, batch[1:5])
     real = (np.arange(len(target))[:, None, None] < n) & (np.arange(len(source))[:, None] < m)
     return pair_keys(source, target[:, None])[real], real
@@ -124,7 +124,10 @@ def _distinct(keys: np.ndarray) -> np.ndarray:
 
 
 def _union(parts: Iterable[np.ndarray]) -> np.ndarray:
-    """Parts are merged in when they outgrow what is merged already, which bounds both time and memory."""
+    """The sorted distinct keys of all parts.
+
+    Parts wait until they outgrow the merged keys, and are then merged at once. That bounds both time and memory.
+    """
     keys, waiting, size = np.empty(0, np.int64), [], 0
     for part in itertools.chain(parts, [None]):
         if part is not None:
@@ -136,7 +139,7 @@ def _union(parts: Iterable[np.ndarray]) -> np.ndarray:
 
 
 def _runs(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
-    """Some batches at a time. Together they hold fewer distinct keys, which lie closer in the table."""
+    """Group batches into runs of up to `RUN_CELLS` cells, so that a key that they share is looked up only once."""
     run, cells = list[Batch](), 0
     for batch in batches:
         size = int(batch.source_lengths @ batch.target_lengths)
@@ -144,7 +147,8 @@ def _runs(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
             yield run
             run, cells = [], 0
         run, cells = [*run, batch], cells + size
-    yield from [run] * bool(run)
+    if run:
+        yield run
 
 
 def _keys_of_run(run: list[Batch]) -> np.ndarray:
@@ -152,7 +156,7 @@ def _keys_of_run(run: list[Batch]) -> np.ndarray:
 
 
 def _with_cells(run: list[Batch], keys: np.ndarray) -> list[Batch]:
-    """The batches on the device, with their cells as places among `keys`."""
+    """The batches on the device, with each cell as an index into `keys`."""
     wanted, masks = zip(*map(cell_keys, run), strict=True)
     own, places = numbered(np.concatenate(wanted))
     places = np.searchsorted(keys, own).astype(np.int32)[places]
@@ -165,7 +169,7 @@ def _with_cells(run: list[Batch], keys: np.ndarray) -> list[Batch]:
 
 
 def numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`np.unique` with its inverse. Sorting keys with their places in the low bits is several times faster."""
+    """`np.unique` with its inverse. Sorting keys with their indices in the low bits is several times faster."""
     bits = len(keys).bit_length()
     if bits + int(keys.max(initial=0)).bit_length() > 63:
         distinct, places = np.unique(keys, return_inverse=True)

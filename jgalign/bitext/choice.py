@@ -16,10 +16,11 @@ BIAS, WEIGHTS = -3.45, (2.8, 4.55, 2.2, 2.05, -2.9)
 def link_scores(
     forward: Float[Array, "target source batch"], reverse: Float[Array, "target source batch"], batch: Batch
 ) -> Float[Array, "target source batch"]:
-    """From 0 to 1, what `Config.threshold` applies to. Without an encoder it is the posteriors' geometric mean.
+    """Each link's score from 0 to 1, for `Config.threshold`. Without an encoder it is the posteriors' geometric mean.
 
-    With one, a link also gains by its similarity, by how near that is to the best of both words, and if the word after
-    one of its words has the same partner, as an article's noun does. It loses if both words have other partners.
+    With an encoder it is a logistic regression on five features: that mean; the words' similarity; how far that falls
+    short of each word's best similarity; whether the next word has the same partner, as an article's noun does; and
+    whether both words have other partners.
     """
     both = jnp.sqrt(forward * reverse)
     if batch.similarities is None:

@@ -14,23 +14,23 @@ class Config:
     """A word alignment model and how it is trained.
 
     Attributes:
-        model: Where a word looks for its partner: anywhere (ibm1), by a table of distances from the
-            diagonal (ibm2), by fast_align's one parameter (diagonal), or by the jump from the word before (hmm).
+        model: The prior on a partner's position: uniform (ibm1), a table of distances from the diagonal (ibm2),
+            fast_align's one parameter (diagonal), or a table of jumps from the previous word's partner (hmm).
         joint: Count the product of the two directions' posteriors, so that they learn to agree.
         sparse: Estimate translations by variational Bayes, under a Dirichlet prior of `concentration`.
         first_rounds: Rounds of IBM 1 that come first.
         rounds: Rounds of `model`.
-        prefix: Words that share this many first letters back each other up.
+        prefix: A word's translations are smoothed towards those of words that share this many first letters.
         learn_positions: Whether EM also updates the distances, the tension or the jumps.
         learn_copies: Whether to train on pairs whose two sides are the same, which are mostly untranslated text.
-        null_rate: The chance that a word has no partner. IBM 1 takes the null word for one more position.
-        concentration: See `sparse`.
-        backoff: How many observations the translations of a word's prefix count for.
-        spelling: How many observations it counts for that two words are spelled the same.
+        null_rate: The chance that a word has no partner. IBM 1 ignores it, and treats the null word as a position.
+        concentration: The parameter of the Dirichlet prior of `sparse`.
+        backoff: The weight of that smoothing, as a pseudo-count.
+        spelling: The pseudo-count of two words that are spelled the same. Similar spellings get a part of it.
         threshold: Two words are linked if their `choice.link_scores` pass this.
-        temperature: With an encoder, an emission grows e times for this much more similarity.
+        temperature: With an encoder, an emission is multiplied by exp(similarity / temperature).
         null_similarity: The similarity that the null word has with any word.
-        table_weight: With an encoder, the power of the table's probabilities.
+        table_weight: With an encoder, the exponent of the table's probabilities in an emission.
     """
 
     model: LinkModel = static("hmm")
@@ -51,7 +51,7 @@ class Config:
     table_weight: Scalar = 0.75
 
 
-# `fast_align -d -o -v`, but for an exact update of the tension.
+# The settings of `fast_align -d -o -v`. The one difference is that the tension's update is exact here.
 FAST_ALIGN = Config(
     model="diagonal",
     joint=False,

@@ -14,10 +14,12 @@ from jgalign.bitext.similarity import Pieces
 
 # A pair with up to this many words on each side is read as one sentence.
 SHORT_PAIR = 64
-# A full stop so near to another cut is more likely to end an abbreviation or a number than a sentence.
+# The fewest words in a sentence. A full stop after fewer probably ends an abbreviation or a number.
 MIN_SENTENCE = 3
-# A longer stretch than the first is taken for unpunctuated sentences. A word's neighbours there lie within the second.
-MAX_SENTENCE, REACH = 150, 32
+# A longer run of words with no full stop is treated as several unpunctuated sentences.
+MAX_SENTENCE = 150
+# In such a run, this many words on either side of a word stand for its sentence.
+REACH = 32
 FULL_STOPS = ".!?…。．！？؟۔।॥።։။។"
 
 

@@ -19,6 +19,7 @@ from jgalign.ops.compiling import stage
 from jgalign.options import LINK_MODE, LinkMode
 from jgalign.settings import Progress, silent
 
+# A function from a batch to the model's state for that batch, and the batch with indices into that state.
 Localiser = Callable[[model.Batch], tuple[model.State, model.Batch]]
 MODES = get_args(LinkMode)
 # The `Links.scores` of a pair that is empty or not translated.
@@ -60,7 +61,8 @@ def link(
 ) -> Links:
     """Link the words whose posteriors pass the threshold or, in any other mode, combine the two best paths.
 
-    The text may be a new one. In a copy that is in no batch, each word is linked to itself.
+    The text need not be the training text. In a pair whose sides are the same and that `prepare` has left out of the
+    batches, each word is linked to itself.
 
     >>> from jgalign.bitext.batches import prepare
     >>> from jgalign.bitext.config import Config
@@ -91,7 +93,7 @@ _scored = stage(_score, effort="reduced")
 
 
 def decode(prepared: Prepared, localise: Localiser, config: Config, mode: str, progress: Progress = silent) -> Links:
-    """`link`, by a function that gives each batch its model."""
+    """`link`, with the model given as a `Localiser`."""
     if mode not in MODES:
         raise ValueError(f"mode must be one of {MODES}, not {mode!r}")
     size = len(prepared.text.source.lengths)
@@ -112,9 +114,9 @@ def decode(prepared: Prepared, localise: Localiser, config: Config, mode: str, p
         return lines[column].astype(np.int32), i.astype(np.int16), j.astype(np.int16), chances[j, i, column]
 
     with ThreadPoolExecutor(2) as pool:
-        for done, part in enumerate(
-            (pool.map if len(prepared.batches) > 1 else map)(of_batch, prepared.batches, prepared.lines)
-        ):
+        # A single batch, such as one pair of a live stream, is not worth starting a thread for.
+        apply = pool.map if len(prepared.batches) > 1 else map
+        for done, part in enumerate(apply(of_batch, prepared.batches, prepared.lines)):
             progress("linking", done, len(prepared.batches))
             parts.append(part)
     scores[prepared.text.copies] = LOWEST_SCORES
@@ -123,7 +125,7 @@ def decode(prepared: Prepared, localise: Localiser, config: Config, mode: str, p
         np.add.at(counts, owners, 1)
     starts, fields = np.cumsum(counts) - counts, [np.empty(counts.sum(), part.dtype) for part in parts[0][1:]]
     for owners, *values in parts:
-        # A sentence's links lie together in one part, so each goes as far past the sentence's start as it is here.
+        # A pair's links are consecutive within one part, so each keeps its offset from the pair's first link.
         firsts = np.flatnonzero(np.diff(owners, prepend=-1))
         places = starts[owners] + np.arange(len(owners)) - np.repeat(firsts, counts[owners[firsts]])
         for field, value in zip(fields, values, strict=True):

@@ -15,7 +15,7 @@ from jgalign.settings import Progress, silent
 
 # Any function from sentences of words to their pieces, such as `jgalign.io.encoder.read_encoder` returns.
 Encode = Callable[[Sequence[Sequence[str]]], Sequence[Pieces]]
-# Pairs are encoded about so many words at a time. The metric is learned from the first such part.
+# Pairs are encoded in parts of about this many words. The metric is learned from the first such part.
 PART_WORDS = 50_000
 MIN_PIECES = 64
 
@@ -26,7 +26,7 @@ _matrix_from, _scale_from = stage(matrix_from), stage(scale_from)
 def with_encoder(
     prepared: Prepared, encode: Encode, metric: Metric | None = None, progress: Progress = silent
 ) -> tuple[Prepared, Metric | None]:
-    """The text with `Batch.similarities`, and the metric that they have. Unless it is given, the text teaches it."""
+    """The text with `Batch.similarities`, and their metric, which is learned from the text unless it is given."""
     arrays = [np.zeros((len(batch.target), *batch.source.shape), np.float32) for batch in prepared.batches]
     places = {
         line: (array, column)
@@ -64,7 +64,7 @@ def plain_metric(matrix: jax.Array | np.ndarray) -> Metric:
 
 
 def _by_sentence(encode: Encode, sides: list[list[str]], edges: list[list[int]]) -> list[Pieces]:
-    """The pieces of each side, whose sentences are encoded apart."""
+    """The pieces of each side, with each of its sentences encoded separately."""
     sentences = [
         side[start:end] for side, cuts in zip(sides, edges, strict=True) for start, end in itertools.pairwise(cuts)
     ]

@@ -1,7 +1,7 @@
 """The HMM of Vogel, Ney and Tillmann (1996): a word's position depends on the jump from the one before.
 
-A word that takes the null word leaves the place as it was (Och and Ney 2003). Place 0 lies before
-the sentence, and place i + 1 is position i.
+The hidden state is called a place: place 0 lies before the sentence, and place i + 1 is position i. A word that is
+aligned to the null word keeps the previous word's place (Och and Ney 2003).
 """
 
 import jax
@@ -18,12 +18,12 @@ WIDTHS = 2 * REACH + 1
 # The rows of the weights: jumps inside the sentence, into it, and from the last place to its end.
 INNER, FIRST, LAST = range(3)
 INITIAL_DECAY = 1.5
-# In a sentence longer than the first, positions are taken in blocks of the second, which is no less than REACH.
+# A sentence longer than MAX_DENSE has its transitions computed in blocks of BLOCK positions. BLOCK must be >= REACH.
 MAX_DENSE, BLOCK = 256, 16
-# The place of a weight of 0, after the others.
+# The index of a zero that is appended to the flattened weights.
 NO_JUMP = 3 * WIDTHS
 
-# The weights of all jumps, or their places among the flattened weights; see `_arriving`.
+# The weights of all jumps, or their indices into the flattened weights; see `_arriving`.
 Moves = tuple[Array, ...]
 
 
@@ -110,13 +110,13 @@ update = reweighted
 
 
 def _dense_kinds(positions: int) -> Moves:
-    """For each place and position, where the weight of that jump is in the flattened weights."""
+    """For each place and position, the index of that jump's weight in the flattened weights."""
     place = jnp.arange(positions + 1)[:, None]
     return (jnp.where(place == 0, FIRST, INNER) * WIDTHS + _column(jnp.arange(positions) + 1 - place),)
 
 
 def _block_kinds(positions: int) -> Moves:
-    """The same from the start, into a block from itself and the two beside it, and between blocks further apart."""
+    """The weights' indices for jumps from place 0, from a block or its two neighbours, and between distant blocks."""
     blocks = jnp.arange(-(-positions // BLOCK))
     apart = blocks - blocks[:, None]
     return (
@@ -127,7 +127,7 @@ def _block_kinds(positions: int) -> Moves:
 
 
 def _arriving(moves: Moves, departing: Float[Array, " places *batch"]) -> Float[Array, " positions *batch"]:
-    """What arrives at each position. All long jumps share a weight, so far blocks count by their sums alone."""
+    """The probability mass that jumps to each position. Long jumps share a weight, so distant blocks are summed."""
     if len(moves) == 1:
         return _product("mi,m...->i...", moves[0], departing)
     (first, near, far), batch = moves, departing.shape[1:]
@@ -139,7 +139,7 @@ def _arriving(moves: Moves, departing: Float[Array, " places *batch"]) -> Float[
 
 
 def _back(moves: Moves, departing: Array, entering: Array) -> tuple[Moves, Array]:
-    """The sum of departing times entering over the jumps of each weight, and what lies onward from each place."""
+    """The transpose of `_arriving`: departing times entering summed for each weight, and each place's backward mass."""
     found: tuple[Moves, Array] = jax.vjp(_arriving, moves, departing)[1](entering)
     return found
 
@@ -157,7 +157,7 @@ def _column(width: Array) -> Array:
 
 
 def _chain(jumps: Array, kinds: Moves, scores: Scores, null_rate: Scalar) -> tuple[Moves, Array, Array]:
-    """The weights of all jumps, what makes chances of them at each place, and the chance of ending there.
+    """The weights of all jumps, each place's factor that normalises them, and the chance of ending at each place.
 
     Only the last two depend on the sentence, so one matrix product steps a whole batch.
     """
@@ -169,7 +169,7 @@ def _chain(jumps: Array, kinds: Moves, scores: Scores, null_rate: Scalar) -> tup
 
 
 def _masked(scores: Scores, null_rate: Scalar) -> tuple[Array, Array]:
-    """A word that is padding stays in place at no cost."""
+    """The emissions and the weights of the null word. A word that is padding keeps its place with probability 1."""
     return jnp.where(scores.cell_mask, scores.emissions, 0), jnp.where(scores.word_mask, null_rate * scores.null, 1)
 
 

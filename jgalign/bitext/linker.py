@@ -19,7 +19,7 @@ class Linker:
 
     Args:
         trained: From `train` or `read_link_model`.
-        encode: An encoder. A model that was trained with one needs that one, and any other gains by one.
+        encode: An encoder. A model that was trained with one needs the same one. For other models it is optional.
         mode: As in `link`.
 
     >>> from jgalign.bitext.batches import prepare
@@ -64,6 +64,6 @@ class Linker:
         return with_encoder(prepared, self.encode, self.metric)[0] if self.encode else prepared
 
     def warm_up(self, longest: int = 128) -> None:
-        """Compile all that single pairs of up to so many words, or pieces of an encoder, can need."""
+        """Compile the shapes of all single pairs of up to `longest` words, or as many pieces with an encoder."""
         for length in FEW_LENGTHS[: np.searchsorted(FEW_LENGTHS, longest) + 1].tolist():
             self(["a"] * length, ["b"] * length)

@@ -1,8 +1,8 @@
-"""A trained model's probabilities for the words of any text. What is looked up is not kept, so memory stays flat."""
+"""A trained model's probabilities for the words of any text. Nothing is cached, so memory stays flat."""
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,18 +20,25 @@ from jgalign.ops.compiling import stage
 from jgalign.text import spelling
 from jgalign.text.words import plain_spelling, split_form
 
-# In nats, beyond half of one for each token.
+# Sides count as swapped if each gains this much log-likelihood in the other language, plus 0.5 for each token.
 SWAP_EVIDENCE = 3.0
 SWAPPED = "the text's sides are swapped: its source is in the model's target language; swap them"
-# One direction's `margins`, and its null word's translations.
-Way = tuple[Given, Emitted, Array, Array]
+
+
+class Way(NamedTuple):
+    """One direction's three `margins`, and its null word's translations."""
+
+    given: Given
+    emitted: Emitted
+    groups: Array
+    null: Array
 
 
 class Lookup:
-    """The model, summed up by word.
+    """A model with its per-word totals precomputed, so that any pair of words can be scored.
 
     A word that the model lacks takes the row of another spelling of it, or of a form that contains it, such as l'homme.
-    Failing that, it has a stand-in: one for each prefix, and one for no prefix.
+    Failing that, it takes a stand-in row with no counts. There is one for each known prefix, and one for all others.
     """
 
     def __init__(self, trained: Trained) -> None:
@@ -47,7 +54,7 @@ class Lookup:
         self.sides = source, target = [_with_stand_ins(side) for side in (own.source, own.target)]
         table = padded_table(own._replace(source=source, target=target))
         ways, self.positions = _summed(resized(trained.counts, table), trained.positions, table, self.config)
-        self.ways: list[Any] = jax.device_get(ways)
+        self.ways: list[Way] = jax.device_get(ways)
         self.keys, self.prior, self.counts = keys_of(own), own.prior, jax.device_get(trained.counts.pairs)
         self.groups, self.group_keys = own.groups, np.empty(own.groups.max() + 1, np.int64)
         self.group_keys[own.groups] = pair_keys(source.prefixes[source.words], target.prefixes[target.words])
@@ -64,8 +71,8 @@ class Lookup:
         return all(gain > SWAP_EVIDENCE + len(side.tokens) / 2 for gain, side in zip(gains, text, strict=True))
 
     def for_text(self, text: Bitext) -> Callable[[Batch], tuple[State, Batch]]:
-        """A function from a batch of the text to a state of just its pairs, and the batch in those terms."""
-        # In the model's order, the pairs of a batch are found in one sweep over its table.
+        """The text's `Localiser`: it gives a batch a state with only the batch's word pairs, and indices into that."""
+        # With the text's words sorted by their rows in the model, a batch's keys ascend, which speeds up the search.
         rows = [self._rows(side.words, language) for language, side in enumerate(text)]
         orders = [np.argsort(each, kind="stable") for each in rows]
         ranks, rows = [order.argsort() for order in orders], [each[o] for each, o in zip(rows, orders, strict=True)]
@@ -77,33 +84,41 @@ class Lookup:
             tokens = ranks[0][np.asarray(batch.source)], ranks[1][np.asarray(batch.target)]
             wanted, real = cell_keys(batch._replace(source=tokens[0], target=tokens[1]))
             distinct, places = numbered(wanted)
-            own, cells = split_keys(distinct), np.zeros(real.shape, np.int32)
+            source_words, target_words = split_keys(distinct)
+            cells = np.zeros(real.shape, np.int32)
             cells[real] = places
-            ends = rows[0][own[0]], rows[1][own[1]]
-            pairs, known = _found(self.keys, pair_keys(*ends))
-            groups, grouped, new = self.groups[pairs], known.copy(), np.flatnonzero(~known)
-            prefixes = (side.prefixes[end[new]] for side, end in zip(self.sides, ends, strict=True))
-            groups[new], grouped[new] = _found(self.group_keys, pair_keys(*prefixes))
-            likeness = spelling.likeness(signatures[0], signatures[1], *own)
-            granted = np.float32(self.config.spelling) * likeness + self.prior[pairs] * known
-            counts = [part[pairs] * known for part in self.counts]
-            arguments = [
-                (
-                    counts[-way],
-                    granted,
-                    sums[groups] * grouped,
-                    Given(*(part[ends[way]] for part in given)),
-                    Emitted(*(part[ends[1 - way]] for part in emitted)),
-                )
-                for way, (given, emitted, sums, _) in enumerate(self.ways)
-            ]
-            padded = jax.tree.map(functools.partial(_padded, size=1 << (real.size - 1).bit_length()), arguments)
-            null = [self.ways[way][-1][rows[1 - way][tokens[1 - way].ravel()]] for way in (0, 1)]
+            likeness = spelling.likeness(signatures[0], signatures[1], source_words, target_words)
+            size = 1 << (real.size - 1).bit_length()
+            translation = self._translation(rows[0][source_words], rows[1][target_words], likeness, size)
+            # The null word's probabilities are listed by token, so each token's word becomes its own index.
+            forward, reverse = self.ways
+            null = forward.null[rows[1][tokens[1].ravel()]], reverse.null[rows[0][tokens[0].ravel()]]
             source, target = (np.arange(side.size, dtype=np.int32).reshape(side.shape) for side in tokens)
-            local = State(_probabilities(padded, self.config), (null[0], null[1]), self.positions)
+            local = State(translation, null, self.positions)
             return local, batch._replace(cells=cells, source=source, target=target)  # type: ignore[arg-type]
 
         return localised
+
+    def _translation(self, source: np.ndarray, target: np.ndarray, likeness: np.ndarray, size: int) -> jax.Array:
+        """`State.translation` for pairs of rows, which need not be in the table, padded to `size`."""
+        pairs, known = _found(self.keys, pair_keys(source, target))
+        # A pair that the table lacks may still share its two prefixes with a group of the table's pairs.
+        groups, grouped, new = self.groups[pairs], known.copy(), np.flatnonzero(~known)
+        prefixes = self.sides[0].prefixes[source[new]], self.sides[1].prefixes[target[new]]
+        groups[new], grouped[new] = _found(self.group_keys, pair_keys(*prefixes))
+        granted = np.float32(self.config.spelling) * likeness + self.prior[pairs] * known
+        counts = [part[pairs] * known for part in self.counts]
+
+        def arguments(way: Way, counts: np.ndarray, given: np.ndarray, emitted: np.ndarray) -> tuple[Any, ...]:
+            by_given = Given(*(part[given] for part in way.given))
+            by_emitted = Emitted(*(part[emitted] for part in way.emitted))
+            return counts, granted, way.groups[groups] * grouped, by_given, by_emitted
+
+        # After joint training there is one array of counts, which serves both directions.
+        forward, reverse = self.ways
+        both = [arguments(forward, counts[0], source, target), arguments(reverse, counts[-1], target, source)]
+        translation: jax.Array = _probabilities(jax.tree.map(functools.partial(_padded, size=size), both), self.config)
+        return translation
 
     def _rows(self, words: list[str], language: int) -> np.ndarray:
         rows, stand_ins, last = self.rows[language], self.stand_ins[language], len(self.sides[language].counts) - 1
@@ -134,25 +149,25 @@ def _with_stand_ins(side: Any) -> Any:
 
 
 def _found(keys: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The places of the `wanted` among the sorted `keys`, and whether each is there at all."""
+    """The index of each `wanted` key in the sorted `keys`, and a mask of those that were found."""
     places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
     return places, keys[places] == wanted
 
 
 def _padded(part: np.ndarray, size: int) -> np.ndarray:
-    """As `np.pad`, which takes longer than all else for one pair."""
+    """Pad with zeros. The overhead of `np.pad` would be most of the time that a single pair takes."""
     whole = np.zeros(size, part.dtype)
     whole[: len(part)] = part
     return whole
 
 
 def _sum_up(counts: Counts, positions: jax.Array, table: Table, config: Config) -> tuple[list[Way], jax.Array]:
+    def way(pairs: Array, null: Array, given: Side, emitted: Side) -> Way:
+        return Way(*margins(pairs, table, given, emitted, config), null_translation(null, emitted, config))
+
     ways = [
-        (
-            *margins(counts.pairs[-way], table, given, emitted, config),
-            null_translation(counts.null[way], emitted, config),
-        )
-        for way, (given, emitted) in enumerate([(table.source, table.target), (table.target, table.source)])
+        way(counts.pairs[0], counts.null[0], table.source, table.target),
+        way(counts.pairs[-1], counts.null[1], table.target, table.source),
     ]
     return ways, next_positions(positions, counts, config)
 

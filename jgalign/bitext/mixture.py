@@ -1,4 +1,4 @@
-"""Models in which each word chooses its position by itself: IBM 1, and IBM 2 in two forms."""
+"""Models in which each word chooses its position independently: IBM 1, and IBM 2 in two forms."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -77,7 +77,7 @@ def _distances(scores: Scores) -> Float[Array, "words positions *batch"]:
 
 
 def _columns(scores: Scores) -> Array:
-    """The rounded distances, as indices. Whole numbers keep a half from falling either way."""
+    """The rounded distances, as indices. Integer arithmetic makes halves round the same way everywhere."""
     words = jnp.maximum(scores.words, 1)
     nearest = (2 * (places(len(scores.null), words) + 1) * scores.positions + words) // (2 * words)
     return jnp.clip(places(scores.emissions.shape[1], words) + 1 - nearest[:, None], -REACH, REACH) + REACH

@@ -32,9 +32,9 @@ class Batch(NamedTuple):
         cells: For each target and source token, their pair in the table.
         source: The source sentences' words.
         target: The target sentences' words.
-        source_lengths: How many tokens each has.
-        target_lengths: The same.
-        similarities: For each target and source token, what an encoder says; see `bitext.similarity`.
+        source_lengths: How many tokens each source sentence has.
+        target_lengths: How many tokens each target sentence has.
+        similarities: For each target and source token, their similarity by an encoder; see `bitext.similarity`.
     """
 
     cells: Int[Array, "target source batch"]
@@ -60,7 +60,7 @@ class State(NamedTuple):
 
 
 class Counts(NamedTuple):
-    """What an E-step has seen, in the order of `State`. Joint training counts pairs once for both directions."""
+    """An E-step's expected counts, in the order of `State`. In joint training, both directions share one `pairs`."""
 
     pairs: tuple[Float[Array, " pairs"], ...]
     null: tuple[Float[Array, " target_vocabulary"], Float[Array, " source_vocabulary"]]
@@ -70,7 +70,7 @@ class Counts(NamedTuple):
 
 @usual_promotion
 def init(table: Table, config: Config, before: State | None = None) -> State:
-    """Uniform translations, or those of `before`, with the first positions of `config.model`."""
+    """Uniform translations, or those of `before`, with the initial position weights of `config.model`."""
     check_static(config)
     dtype = table.prior.dtype
     positions = jnp.stack([POSITIONS[config.model].init().astype(dtype)] * 2)
@@ -120,7 +120,7 @@ def _each_way(infer: Callable[..., Result], state: State, batch: Batch, config: 
 
 @usual_promotion
 def no_counts(state: State, config: Config) -> Counts:
-    """The counts of no text."""
+    """Counts of zero, to which `count` adds."""
     dtype, one = state.translation.dtype, jnp.array(1)
     sentence = Scores(jnp.ones((1, 1), dtype), jnp.ones(1, dtype), one, one)
     shape = jax.eval_shape(POSITIONS[config.model].forward_backward, state.positions[0], sentence, 0.5).statistics.shape
@@ -134,7 +134,7 @@ def count(counts: Counts, batch: Batch, forward: Posterior, reverse: Posterior) 
     links = [forward.links * reverse.links] if len(counts.pairs) == 1 else [forward.links, reverse.links]
 
     def add(totals: Array, where: Array, values: Array) -> Array:
-        # All padding has one place, at which a GPU's threads would queue.
+        # Zeros are dropped. All padding has the same index, at which a GPU's atomic additions would contend.
         return totals.at[jnp.where(values == 0, len(totals), where).ravel()].add(values.ravel(), mode="drop")
 
     def unexplained(totals: Array, words: Array, lengths: Array, explained: Array) -> Array:

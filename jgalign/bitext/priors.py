@@ -1,4 +1,4 @@
-"""What is known of some translations beforehand, as observations granted to the table's pairs."""
+"""Known translations, as pseudo-counts on the table's pairs."""
 
 import jax
 import numpy as np
@@ -6,12 +6,12 @@ import numpy as np
 from jgalign.bitext.batches import keys_of, pair_keys
 from jgalign.bitext.table import Table
 
-# What an entry of a dictionary, or one gold link, counts for.
+# The pseudo-count of one dictionary entry or one gold link.
 OBSERVATIONS = 3.0
 
 
 def with_pairs(table: Table, source: np.ndarray, target: np.ndarray) -> Table:
-    """`table` with observations for each of these pairs of rows in the two vocabularies, if they occur together."""
+    """Add a pseudo-count for each pair of vocabulary rows. A pair that the table lacks is ignored."""
     keys, wanted = keys_of(table), pair_keys(source, target)
     places = np.searchsorted(keys, wanted[np.isin(wanted, keys)])
     granted = OBSERVATIONS * np.bincount(places, minlength=len(keys))

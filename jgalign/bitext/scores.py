@@ -1,4 +1,4 @@
-"""What every model of positions takes and gives, for one direction.
+"""The input and the output of every position model, for one direction.
 
 Each *word* of one sentence is explained by one *position* of the other, or by the null word. Batch
 axes come last, where they vectorise best, and may be left out.
@@ -13,12 +13,12 @@ from jaxtyping import Array, Bool, Float, Int
 from jgalign.ops.promotion import usual_promotion
 
 NULL = -1
-# A weight keeps this many observations' worth of its old value, so that a rare distance does not die out.
+# The pseudo-count of a weight's old value in its update. It keeps the weight of a rare distance above 0.
 INERTIA = 1.0
 
 
 class Scores(NamedTuple):
-    """How well each position explains each word. What lies past the lengths may be anything.
+    """How well each position explains each word. Entries past the lengths are ignored.
 
     Attributes:
         emissions: p(word | position), or any other numbers that are not negative.
@@ -40,7 +40,7 @@ class Scores(NamedTuple):
         words: Int[Array, "*batch"] | int,
         positions: Int[Array, "*batch"] | int,
     ) -> tuple["Scores", Float[Array, "*batch"]]:
-        """Scores from logarithms of any size, and what to add to their log-likelihood for the scaling."""
+        """Scores from unbounded logits, rescaled against overflow, and the shift to add to their log-likelihood."""
         raw = Scores(logits, null, jnp.asarray(words), jnp.asarray(positions))
         logits, null = jnp.where(raw.cell_mask, logits, -jnp.inf), jnp.where(raw.word_mask, null, 0)
         shift = jax.lax.stop_gradient(jnp.maximum(logits.max(axis=1), null))
@@ -66,8 +66,8 @@ class Posterior(NamedTuple):
     """What inference finds.
 
     Attributes:
-        links: The chance that each position explains each word. What a word lacks of 1 is the null word's.
-        log_likelihood: Of the words, given the positions.
+        links: The chance that each position explains each word. The null word has the remaining probability.
+        log_likelihood: log p(words | positions).
         statistics: What the model's `update` needs. They add up over batches.
     """
 
@@ -83,10 +83,10 @@ def places(count: int, like: Array) -> Array:
 
 @usual_promotion
 def reweighted(weights: Float[Array, "*shape"], statistics: Float[Array, " 2 *shape"]) -> Float[Array, "*shape"]:
-    """Better weights for choices whose chance is their weight over the sum of those on offer.
+    """Update the weights of a model that picks among the available choices in proportion to their weights.
 
-    The statistics are how often each was taken, and the sum of 1 / (all weight on offer) over the
-    times that it was on offer. Their ratio never lowers the likelihood (Hunter 2004).
+    The statistics are how often each choice was taken, and the sum of 1 / (total available weight) over the times that
+    it was available. Their ratio is an MM update, which never lowers the likelihood (Hunter 2004).
     """
     taken, offered = statistics
     weights = (taken + INERTIA) / (offered + INERTIA / weights)

@@ -14,20 +14,20 @@ from jgalign.bitext.table import Side, Table
 from jgalign.ops.buckets import padded_to
 from jgalign.ops.control import for_device
 
-# A batch has about this many cells, so that its arrays stay in a CPU's cache, or fill an accelerator.
+# The cells of a batch on a CPU, where they should fit the cache, and on an accelerator, which they should keep busy.
 BATCH_CELLS = 1 << 18, 1 << 23
 # Compiling one more shape takes about as long as training on this many cells.
 SHAPE_CELLS = 10_000_000
 # The padded lengths of a small text's sentences, and of a large one's.
 FEW_LENGTHS = np.array([64, 128, 256, 384, 512, 768, 1024, 1536, 2048])
 MANY_LENGTHS = np.unique([*range(4, 64, 4), *range(64, 256, 8), *range(256, 2049, 64)])
-# Those of a large text that comes in parts.
+# Padded sentence lengths for a large text that is read in parts.
 SOME_LENGTHS = np.array([16, 24, 32, 44, *FEW_LENGTHS])
-# Up to so many pairs, one at a time is faster than compiling for a batch.
+# For up to this many pairs, linking them one by one is faster than compiling a batch's shape.
 FEW_PAIRS = 200
-# A pair is lopsided if one side is so many times as long as the text's usual ratio gives.
+# A pair is lopsided if one side is this many times longer than the text's median length ratio predicts.
 LOPSIDED = 4
-# The least and the most that a table's pairs, and a vocabulary, are padded to.
+# The smallest and the largest padded size of a table and of a vocabulary. Larger ones are not padded.
 PADDED_PAIRS, PADDED_WORDS = (1 << 19, 1 << 21), (1 << 14, 1 << 16)
 
 Tree = TypeVar("Tree", State, Counts)
@@ -52,7 +52,7 @@ def groups(source: np.ndarray, target: np.ndarray) -> Iterator[tuple[np.ndarray,
 
 
 def fixed_groups(source: np.ndarray, target: np.ndarray) -> Iterator[tuple[np.ndarray, int, int]]:
-    """`groups` in squares of a few sizes, for text that keeps coming. A few pairs go one by one."""
+    """`groups` for streamed text, with a few fixed square shapes. Up to `FEW_PAIRS` pairs get a batch each."""
     lines, sizes = np.flatnonzero(source), np.maximum(source, target)
     ladder = FEW_LENGTHS if source @ target.astype(np.int64) < SHAPE_CELLS / 5 else SOME_LENGTHS
     rungs = ladder[np.searchsorted(ladder, sizes[lines])]
@@ -69,7 +69,11 @@ def _filled(lines: np.ndarray, width: int, rows: int, columns: int) -> Iterator[
 def _batches(
     lines: np.ndarray, lengths: np.ndarray, sizes: np.ndarray, ladder: np.ndarray
 ) -> Iterator[tuple[np.ndarray, int, int]]:
-    """Lines of like `sizes` go together, in the shapes that minimise padding plus compilation."""
+    """Batch lines of similar `sizes`, in the shapes that minimise the cost of padding plus compiling.
+
+    A line's rung is the first length of `ladder` that holds it. Dynamic programming chooses which consecutive rungs
+    share a shape.
+    """
     if not len(lines):
         return
     rungs = np.searchsorted(ladder, sizes[lines])
@@ -78,7 +82,7 @@ def _batches(
     longest = np.maximum.reduceat(lengths[:, lines], ends[:-1], axis=1)
 
     def shapes(last: int) -> np.ndarray:
-        """For each first rung, the shape that holds all up to the `last`."""
+        """For each rung before `last`, the smallest shape that holds all lines from that rung up to `last`."""
         shapes = ladder[np.searchsorted(ladder, np.maximum.accumulate(longest[:, last - 1 :: -1], axis=1)[:, ::-1])]
         return np.where(shapes.min(axis=0) >= 0.75 * shapes.max(axis=0), shapes.max(axis=0), shapes)
 

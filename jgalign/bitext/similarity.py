@@ -11,12 +11,14 @@ from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
 from jgalign.ops.spectral import matrix_powers
 
-# Two words teach the metric if each is the other's likest, with a cosine over this.
+# The metric is learned from words that are mutual nearest neighbours with a cosine above this.
 SURE = 0.5
-# The metric keeps this share of the plain one, however many pairs it has seen.
+# The least weight of the identity in the covariance that the metric whitens, however many pairs there are.
 RIDGE = 0.5
-# The settings suit text in which that is the median similarity of such words. A scale starts from so many of them.
-TYPICAL, INERTIA = 0.85, 20
+# Similarities are scaled so that mutual nearest neighbours have this median, for which the settings were chosen.
+TYPICAL = 0.85
+# The pseudo-count that shrinks that scale towards 1.
+INERTIA = 20
 
 
 class Pieces(NamedTuple):
@@ -27,7 +29,7 @@ class Pieces(NamedTuple):
 
 
 class Metric(NamedTuple):
-    """What a text teaches of an encoder: a matrix for its states, and a factor for the cosines."""
+    """A linear map of an encoder's states and a factor for their cosines, both learned from a text."""
 
     matrix: Float[Array, "d d"]
     scale: Float[Array, ""]
@@ -35,10 +37,10 @@ class Metric(NamedTuple):
 
 @usual_promotion
 def similarities(source: Pieces, target: Pieces, metric: Metric | None = None) -> Float[Array, "n m"]:
-    """For each two words, the mean of two cosines: that of their likest pieces, and that of their pieces' sums.
+    """For each two words, the mean of two cosines: that of their most similar pieces, and that of their pieces' sums.
 
-    There are as many rows and columns as pieces, and those past the last words are 0. States are taken from their
-    sentence's centre, which holds its language and topic, before the `metric` applies.
+    There are as many rows and columns as pieces, and those past the last words are 0. Each sentence's states are
+    centred before the `metric` applies, because their mean mostly encodes the language and the topic.
 
     >>> states = jnp.array([[1.0, 0.0], [0.0, 1.0], [0.0, 1.0]])
     >>> found = similarities(Pieces(states, jnp.array([0, 1, 1])), Pieces(states[1::-1], jnp.array([0, 1])))
@@ -54,7 +56,7 @@ def similarities(source: Pieces, target: Pieces, metric: Metric | None = None) -
 
 @usual_promotion
 def differences(source: Pieces, target: Pieces) -> Float[Array, "n d"]:
-    """For each source word that has a sure translation, how that one's direction differs from its own; else zeros."""
+    """Each source word's unit vector minus its translation's, or zeros if it has no `SURE` mutual nearest neighbour."""
     x, y = (_words(_centred(side, None), side) for side in (source, target))
     cosines = matmul(x, y.T)
     partners = cosines.argmax(axis=1)
@@ -64,7 +66,7 @@ def differences(source: Pieces, target: Pieces) -> Float[Array, "n d"]:
 
 @usual_promotion
 def matrix_from(differences: Float[Array, "n d"]) -> Float[Array, "d d"]:
-    """The matrix that shrinks the directions in which translations differ. From few, it is nearly the identity."""
+    """The matrix that shrinks the directions in which translations differ. With few rows it is near the identity."""
     size, count = differences.shape[1], jnp.any(differences != 0, axis=1).sum(dtype=differences.dtype)
     squares = matmul(differences.T, differences)
     squares *= size / jnp.maximum(jnp.trace(squares), jnp.finfo(squares.dtype).eps)
@@ -74,9 +76,9 @@ def matrix_from(differences: Float[Array, "n d"]) -> Float[Array, "d d"]:
 
 @usual_promotion
 def scale_from(best: Float[Array, " n"]) -> Float[Array, ""]:
-    """The factor for distant languages and weak encoders, from the similarities of words that are each other's likest.
+    """The factor that brings the median of `best`, the similarities of mutual nearest neighbours, near `TYPICAL`.
 
-    Zeros are padding.
+    It makes up for the lower similarities of distant languages and weak encoders. Zeros in `best` are padding.
     """
     count = jnp.sum(best > 0, dtype=best.dtype)
     return TYPICAL * (count + INERTIA) / (count * median(best, best > 0) + INERTIA * TYPICAL)

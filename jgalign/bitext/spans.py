@@ -1,4 +1,4 @@
-"""Links put to work: between words whose pieces they join, and to carry labelled spans across."""
+"""Uses of links: merging links between subwords into links between words, and projecting labelled spans."""
 
 import itertools
 from collections.abc import Iterable, Sequence
@@ -16,8 +16,8 @@ Span = tuple[int, int, str]
 def project_spans(spans: Iterable[Span], links: Iterable[Sequence[float]]) -> list[Span]:
     """Spans of source words as spans of target words. One whose words have no links is dropped.
 
-    A span takes the stretch with most of its links, in which no word is linked only to words outside the span, and no
-    two words in a row are unlinked. So a stray link does not stretch it, and earlier spans are not overlapped.
+    A span's linked target words are grouped into runs, which may skip one unlinked word at a time. The span takes the
+    run with the most links, so a stray link does not lengthen it. It never overlaps an earlier span.
 
     >>> project_spans([(0, 2, "PER"), (3, 4, "LOC")], [(0, 3), (1, 4), (1, 0), (2, 2), (3, 1)])
     [(1, 2, 'LOC'), (3, 5, 'PER')]

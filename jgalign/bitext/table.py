@@ -9,9 +9,9 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jgalign.bitext.config import Config
 
-# No probability is lower, so that every sentence has a path.
+# The lowest probability. It is above 0 so that every sentence has an alignment.
 FLOOR = 1e-12
-# A prefix's translations start from this many observations, spread as the other side's words are.
+# The pseudo-count that smooths a prefix's translations towards the other side's word frequencies.
 PREFIX_SMOOTHING = 1.0
 
 
@@ -33,11 +33,11 @@ class Table(NamedTuple):
     """What is known of the pairs before training.
 
     Attributes:
-        source: See `Side`.
-        target: The same.
-        groups: A number below the number of pairs, shared by those with the same two prefixes.
-        likeness: How alike the two are spelled, from 0 to 1.
-        prior: Observations that a pair is granted on other grounds.
+        source: The source words.
+        target: The target words.
+        groups: Each pair's group. Pairs with the same two prefixes share one, and the numbers are below that of pairs.
+        likeness: How alike the pair's two words are spelled, from 0 to 1.
+        prior: A pair's pseudo-count from a dictionary, gold links or aligned vectors.
         seen: False for a pair that is padding. It takes no probability from the others.
     """
 
@@ -50,14 +50,14 @@ class Table(NamedTuple):
 
 
 class Given(NamedTuple):
-    """For each word, the `_scale` of its total, and its backoff over its prefix's total."""
+    """For each conditioning word: the normaliser of its counts, and the backoff weight over its prefix's total."""
 
     scale: Array
     backoff: Array
 
 
 class Emitted(NamedTuple):
-    """For each word, its share of its prefix, and what any other prefix grants it."""
+    """For each emitted word: its share of its prefix's frequency, and its part of `PREFIX_SMOOTHING`."""
 
     share: Array
     smoothing: Array
@@ -94,7 +94,7 @@ def probabilities(
 ) -> Array:
     """p(emitted word | given word) for any pairs, each with the `margins` of its words and prefixes.
 
-    With c the counts plus what is granted, and b the same ratio between the two prefixes times
+    With c the counts plus the pseudo-counts `granted`, and b the same ratio between the two prefixes times
     the emitted word's share of its prefix, this is (c + backoff b) / (the given word's total + backoff).
     """
     return _ratio(counts, granted + (grouped * emitted.share + emitted.smoothing) * given.backoff, given.scale, config)
@@ -117,13 +117,13 @@ def _pooled(values: Array, groups: Array) -> Array:
 
 
 def _scale(totals: Array, config: Config) -> Array:
-    # A word that was never seen has no total, and all its translations are equally poor.
+    # A word that was never seen has no total, and all its translations get the lowest probability.
     return jnp.where(totals > 0, -digamma(totals), -jnp.inf) if config.sparse else jnp.where(totals > 0, 1 / totals, 0)
 
 
 def _ratio(counts: Array, granted: Array, scales: Array, config: Config) -> Array:
     if config.sparse:
-        # The prior discounts what was counted, and not what was granted.
+        # The sparse prior discounts the expected counts, and not the pseudo-counts.
         logarithms = jnp.logaddexp(digamma(counts + config.concentration + FLOOR), jnp.log(granted))
         return jnp.clip(jnp.exp(logarithms + scales), FLOOR**2, 1)
     return jnp.clip((counts + granted) * scales, FLOOR, 1)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-# Time and memory grow with the product of a pair's two lengths. Two words and a cell's place should fit 64 bits.
+# Time and memory grow with the product of a pair's two lengths. Two words' indices and a cell's should fit 64 bits.
 MAX_TOKENS = 2048
 MAX_WORDS = 2**21
 # A pair is untranslated if more than this share of its words are on both sides.
@@ -42,7 +42,7 @@ class Sentences(NamedTuple):
         return np.bincount(self.tokens, minlength=len(self.words))
 
     def without(self, lines: np.ndarray) -> "Sentences":
-        """The same, with the sentences left empty where `lines` is true."""
+        """This side with the sentences emptied where the mask `lines` is true."""
         if not lines.any():
             return self
         return Sentences(self.words, self.tokens[np.repeat(~lines, self.lengths)], np.where(lines, 0, self.lengths))
@@ -85,12 +85,12 @@ class Bitext(_Sides):
     ) -> "Bitext":
         """Number pairs of sentences, each a list of tokens or a string with spaces between them.
 
-        A pair with an empty side keeps its place, with both sides empty. So does one that is too long, if there is
-        a function `too_long` to give its number to, from 1.
+        A pair with an empty side keeps its place, with both sides empty. A pair that is too long raises `TooLarge`.
+        If the function `too_long` is given, it is called with the pair's number, from 1, and the pair is left empty.
         """
         sides = [
             (collections.defaultdict[str, int](itertools.count().__next__), array.array("i"), array.array("i"))
-            for _ in "st"
+            for _ in range(2)
         ]
         for number, pair in enumerate(pairs, 1):
             split = [list(filter(None, side.split(" "))) if isinstance(side, str) else side for side in pair]
@@ -115,7 +115,7 @@ class Bitext(_Sides):
 
 
 class TooLarge(ValueError):
-    """The pair with this `number`, from 1, passes a limit on its source `side`, 0, or its target side, 1."""
+    """A pair passes a limit. Its `number` counts from 1, and `side` is 0 for the source or 1 for the target."""
 
     def __init__(self, cause: str, number: int, side: int) -> None:
         super().__init__(f"pair {number}: {cause}")

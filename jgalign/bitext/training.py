@@ -25,7 +25,7 @@ from jgalign.ops.compiling import stage
 PROBE_TOLERANCE = 0.005
 
 posteriors = stage(model.posteriors, effort="reduced")
-# Compiled with less effort, its scattering takes three times as long.
+# With less compiler effort, the scatter-adds in `count` take three times as long.
 _count = stage(model.count, donated=("counts",), effort="full")
 _maximise = stage(model.maximise, effort="reduced")
 _add = stage(functools.partial(jax.tree.map, jnp.add), effort="reduced")
@@ -68,9 +68,9 @@ class Trained(NamedTuple):
         words: The source and the target vocabulary.
         config: How it was trained.
         table: Its pairs of words.
-        counts: The last round's.
-        positions: The weights that the last round ran with.
-        encoder: What `--load` needs to know of the encoder, if there was one.
+        counts: The expected counts of the last round.
+        positions: The position model's weights during the last round.
+        encoder: What identifies the encoder, if the model was trained with one.
     """
 
     words: tuple[list[str], list[str]]
@@ -81,11 +81,11 @@ class Trained(NamedTuple):
     encoder: EncoderNote | None = None
 
     def state(self) -> model.State:
-        """The probabilities."""
+        """The model's probabilities, from its counts."""
         return resized(self.padded_state(), self.table)
 
     def padded_state(self) -> model.State:
-        """The same in the sizes that `train` has compiled for."""
+        """`state`, padded to the shapes that `train` has compiled for."""
         table = padded_table(self.table)
         return _maximise(resized(self.counts, table), self.positions, table, self.config)
 
@@ -121,7 +121,7 @@ def train(prepared: Prepared, config: Config, progress: Callable[[str, int, int]
 def _expect(
     state: model.State, batches: list[model.Batch], config: Config, progress: Callable[[int, int], None]
 ) -> model.Counts:
-    """`model.expect` in two threads. Each has fixed batches and sums of its own, so their timing changes nothing."""
+    """`model.expect` in two threads. Each has its own batches and sums, so the result is deterministic."""
     stopped = threading.Event()
 
     def lane(part: list[model.Batch], report: Callable[[int, int], None]) -> model.Counts:
@@ -131,7 +131,7 @@ def _expect(
         nothing = jax.device_put(np.zeros((), statistics.dtype))
         for place, batch in enumerate(itertools.takewhile(lambda _: not stopped.is_set(), part)):
             report(place, len(part))
-            # The statistics are added apart, so that all models share one compiled `count` for each shape.
+            # The position statistics are summed on the host, so that all models share the compiled `count`.
             forward, reverse = posteriors(state, batch, config)
             statistics += np.stack([forward.statistics, reverse.statistics])
             counts = _count(counts, batch, *(way._replace(statistics=nothing) for way in (forward, reverse)))
@@ -139,7 +139,7 @@ def _expect(
 
     with ThreadPoolExecutor(1) as pool:
         try:
-            # From opposite ends, the two compile different shapes.
+            # The threads start from opposite ends, so that they compile different shapes at the same time.
             other = pool.submit(lane, batches[1::2][::-1], lambda *_: None)
             total: model.Counts = _add(lane(batches[::2], progress), other.result())
         finally:

@@ -15,7 +15,7 @@ from jgalign.ops.control import for_device
 
 # The most pieces that are read at once, however many positions the model has. In longer inputs its states blur.
 WINDOW = 128
-# The pieces of one compiled call, on a CPU and on an accelerator.
+# The number of pieces in one compiled call, on a CPU and on an accelerator.
 CALL_PIECES = 1024, 16_384
 # Only this many of a word's first pieces are encoded.
 MAX_PIECES = 16
@@ -29,9 +29,9 @@ class Encoder:
     """The first layers of a model; see `jgalign.io.encoder.read_encoder`.
 
     Attributes:
-        split: Gives each of some words its pieces.
-        marks: The pieces before and after a sentence.
-        embeddings: Gives each of some pieces its row, so that the whole table need not be in memory.
+        split: A function from words to each word's piece ids.
+        marks: The ids of the special pieces that begin and end a sentence.
+        embeddings: A function from piece ids to their rows, so that the whole table need not be in memory.
         positions: The position embeddings, plus the embedding of token type 0.
         norm: The layer normalisation after the embeddings.
         layers: The layers that run.

@@ -10,7 +10,7 @@ from jgalign.ops.products import matmul
 
 
 class Affine(NamedTuple):
-    """A matrix with a row for each output, or the scales of a normalisation, and what is added afterwards."""
+    """The weight and bias of a dense layer, with a row for each output, or of a layer normalisation."""
 
     weight: Float[Array, "outputs ..."]
     bias: Float[Array, " outputs"]
@@ -38,7 +38,7 @@ def normalised(states: Float[Array, "... d"], norm: Affine, epsilon: float) -> F
 def advanced(
     states: Float[Array, "rows length d"], owners: Int[Array, "rows length"], layer: Layer, heads: int, epsilon: float
 ) -> Float[Array, "rows length d"]:
-    """The states after one more layer. A piece attends only to those of the same owner."""
+    """The states after one more layer. A piece attends only to pieces with its number in `owners`: its sentence."""
 
     def dense(values: Array, affine: Affine) -> Array:
         return matmul(values, affine.weight.T) + affine.bias

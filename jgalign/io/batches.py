@@ -11,7 +11,7 @@ from jgalign.io.errors import InputError
 from jgalign.io.limits import check_size
 from jgalign.io.text import has_decimal_commas, is_number
 
-# Numbers in one batch; their text is all that is held beside the result.
+# The numbers in one batch. Only one batch's text is in memory beside the result.
 BATCH_NUMBERS = 500_000
 # Rows that are looked at to tell what each column holds.
 SAMPLE_ROWS = 100

@@ -20,7 +20,7 @@ IDS = (
     re.compile(r"(?P<id>[^ \t]*[0-9][^ \t]*)\t(?![ \t]*\|\|\|)(?P<text>.*)"),
     re.compile(r"""[ \t]*<(?P<tag>s|seg) +(snum|id)=["']?(?P<id>[^"' >]+)[^>]*>(?P<text>.*)</(?P=tag)>[ \t]*"""),
 )
-# So many lines show a file's form.
+# The number of first lines from which a file's format is detected.
 HEAD_LINES = 50
 
 Pair = Sequence[str]
@@ -57,9 +57,9 @@ def read_pairs(path: Path, target: Path | None, encoding: str, columns: tuple[in
 def arriving_pairs(
     path: Path, encoding: str, columns: tuple[int, int] | None, faulty: Callable[[InputError], None], *, check: bool
 ) -> Iterator[list[Pair]]:
-    """The pairs of a pipe, as many at a time as have arrived. Each line stands alone, and a `faulty` one is empty.
+    """The pairs of a pipe, as many at a time as have arrived. Each line is parsed by itself.
 
-    With `check`, a line that is not cut into words is faulty too.
+    A bad line is reported to `faulty`, and becomes an empty pair. With `check`, an untokenised line is bad too.
     """
     numbers = itertools.count(1)
 
@@ -152,5 +152,5 @@ def _side_by_side(source: Path, target: Path, encoding: str) -> Iterator[list[st
 
 
 def _digits(name: str) -> list[str]:
-    """What the ids of a sentence and its translation share, which may also name their languages."""
+    """The numbers in a sentence's id. The rest of the id may name the language, and so differ between the sides."""
     return [part.lstrip("0") for part in re.findall("[0-9]+", name)]

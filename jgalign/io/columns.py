@@ -118,7 +118,9 @@ def trimmed(cells: Iterable[str]) -> list[str]:
 
 
 def unquoted(cells: Sequence[str]) -> list[str]:
-    """The cells of a file with tabs, without a spreadsheet's quotes. One stray quote shows that none is of that kind.
+    """The cells of a file with tabs, without a spreadsheet's quotes.
+
+    If any cell has a quote that a spreadsheet would not write, all quotes are text and stay.
 
     >>> unquoted(['"a"', 'b']), unquoted(['"a"', '"'])
     (['a', 'b'], ['"a"', '"'])
@@ -146,7 +148,7 @@ def row_writer(file: IO[str], *, spreadsheet: bool = False) -> Callable[[Sequenc
     separator = "," if spreadsheet else "\t"
     # Without this mark, Excel does not read UTF-8.
     file.write("\ufeff" * spreadsheet)
-    # Its quoting guards the characters of this line end, which is then left off.
+    # The csv module quotes a cell that holds a character of the line terminator. `write` strips the terminator again.
     writer = csv.writer(_Echo(), delimiter=separator, lineterminator="\r\n")
 
     def write(words: Sequence[str], numbers: str) -> None:

@@ -17,14 +17,14 @@ from jgalign.io.streams import STANDARD
 from jgalign.text.corpus import END_OF_LINE, UNKNOWN, Corpus
 from jgalign.text.wrapping import runs_on, wrap_width
 
-# Longer tokens are no words, and an archive's list of words takes the room of its longest for each.
+# Longer tokens are left out. They are not words, and a .npz file pads every word to the length of the longest.
 MAX_WORD_BYTES = 200
-# No UTF-8 text holds these bytes, so among the tokens they can stand for a line's end, and for one inside a paragraph.
+# No UTF-8 text holds these bytes, so they can mark a line's end and a line break inside a wrapped paragraph.
 LINE_MARK, WRAP_MARK = b"\xff", b"\xfe"
-# Their numbers. Tokens are numbered from 1.
+# The numbers of those two marks. Tokens are numbered from 1.
 LINE_NUMBER, WRAP_NUMBER = 0, -1
 NO_BREAK_SPACE = "\u00a0".encode()
-# So many lines of each block show whether it is hard-wrapped.
+# The number of lines of each block that are sampled to detect hard wrapping.
 SAMPLE_LINES = 1000
 # Accents are composed in a text that has decomposed ones in at least this share of its tokens.
 DECOMPOSED = 0.001
@@ -109,7 +109,7 @@ def number_tokens(
         raise InputError(
             path, f"fewer than two of its {len(tokens) - 1} distinct words occur {min_count} times or more"
         )
-    # Training passes over an unknown word, and so over a line's end inside a paragraph.
+    # A line break inside a paragraph becomes UNKNOWN, which training skips without ending the context.
     rows = np.full(len(tokens) + 1, UNKNOWN, np.int32)
     rows[LINE_NUMBER], rows[kept] = END_OF_LINE, np.arange(len(kept))
     digest.update(b" ".join(tokens[number] for number in kept))

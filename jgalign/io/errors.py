@@ -1,4 +1,4 @@
-"""The error that a user can mend."""
+"""The error for bad input."""
 
 from pathlib import Path
 

@@ -19,7 +19,7 @@ HEADINGS = [
     ("word", "translation"),
     ("source word", "target word"),
 ]
-# The names of two languages do not translate each other, as their codes may.
+# A line with two of these names is a heading. Language codes are not used, because "it es" is a real pair.
 LANGUAGES = set(
     "arabic chinese dutch english finnish french german hindi italian japanese korean polish portuguese russian "
     "spanish swedish turkish ukrainian".split()
@@ -82,7 +82,10 @@ def _heading(cells: list[str]) -> tuple[int, int] | None:
 def known_pairs(
     path: Path, pairs: Sequence[Pair], in_source: Finder, in_target: Finder, *, inputs: str = "vector files"
 ) -> list[tuple[int, int]]:
-    """The rows of the pairs whose words are both in the `inputs`. A lexicon that plainly misses them is refused."""
+    """The rows of the pairs whose words are both in the `inputs`.
+
+    A lexicon is refused if it has no such pair, or over twice as many with its columns swapped.
+    """
 
     def rows(pairs: Sequence[Pair]) -> list[tuple[int, int]]:
         each = ((in_source(left), in_target(right)) for left, right in pairs)

@@ -1,4 +1,4 @@
-"""How large an input may be. What claims more is refused before any of it is held."""
+"""How large an input may be. A file that claims more is refused before memory is allocated."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ MAX_WORDS = 50_000_000
 MAX_DIMENSION = 65_536
 # 16 GiB as float32, or seven times 2M words by 300.
 MAX_NUMBERS = 2**32
-# Of any one array, or of a member of an archive when unpacked.
+# The size of any one array, or of an unpacked member of an archive.
 MAX_BYTES = 2**36
 MAX_LINE_BYTES = 2**24
 

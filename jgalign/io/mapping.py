@@ -23,7 +23,7 @@ def write_mapping(path: Path | str, mapping: Mapping) -> None:
 def read_mapping(path: Path | str) -> Mapping:
     """Load what `write_mapping` saved."""
     path = Path(path)
-    # Version 1 lacks the last two, for which 1 stands for not known.
+    # Version 1 lacks the last two arrays. They default to 1, which means unknown.
     required, optional = ([f"{side}_{part}" for side in SIDES for part in parts] for parts in (PARTS[:3], PARTS[3:]))
     arrays = read_arrays(path, required, optional, newest=FORMAT_VERSION)
     maps = []

@@ -64,7 +64,7 @@ def check_destination(path: Path) -> None:
 
 @contextlib.contextmanager
 def claimed(path: Path) -> Iterator[None]:
-    """Keep other runs from writing `path`, or the set of files that it marks. Look at what is there only inside."""
+    """Keep other runs from writing `path`, or the files that it stands for. Check what exists inside the block."""
     if is_stream(path):
         yield
         return
@@ -86,15 +86,15 @@ def claimed(path: Path) -> Iterator[None]:
 def staged(folder: Path, names: Sequence[str]) -> Iterator[Path]:
     """A scratch folder whose files replace `names` in `folder` once the block has ended well.
 
-    A name that the block did not write is removed, so that results of two runs never mix. The last
-    name goes first and arrives last, so its presence marks a complete set. Entering fails if
-    `folder` cannot be written: enter before the work. `names` is read when the block ends.
+    A name that the block did not write is removed, so that results of two runs never mix. The last name's old file is
+    removed first and its new one arrives last, so its presence marks a complete set. Entering fails if `folder` cannot
+    be written: enter before the work. `names` is read when the block ends.
     """
     with contextlib.ExitStack() as stack:
         homes: dict[Path | None, Path] = {}
 
         def beside(name: str) -> Path:
-            # A file is replaced in one step only from its own disk, wherever a link has led.
+            # A rename is atomic only within one file system, so the scratch folder is beside a link's target.
             home = None if is_stream(folder / name) else Path(os.path.realpath(folder / name)).parent
             if home not in homes:
                 stack.enter_context(_made(home or Path()))
@@ -114,7 +114,7 @@ def staged(folder: Path, names: Sequence[str]) -> Iterator[Path]:
         }
         for name in streams:
             _pour(scratch / name, folder / name)
-        # As callbacks, which run last to first, all are made even if a signal comes in between.
+        # The moves are ExitStack callbacks, so all happen even if a signal interrupts one. They run last to first.
         with contextlib.ExitStack() as moves:
             for name in reversed(names):
                 if name in files:
@@ -150,7 +150,7 @@ def new_files(paths: Sequence[Path], inputs: Iterable[Path], *, overwrite: bool)
 
 
 def _made_ready(written: Path, place: Path, output: Path) -> Path:
-    """Bring a file safely to its `place`, with the rights of the one that it replaces, and return that one's path."""
+    """Move a file to its scratch `place`, sync it, give it the permissions of `output`, and return the real output."""
     if written != place:
         shutil.move(written, place)
     # A full disk may show only now, and a crash must not leave a name without its data.

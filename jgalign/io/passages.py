@@ -1,4 +1,4 @@
-"""Parallel text a part at a time, cut into words, with the way back to its lines and characters."""
+"""Parallel text a part at a time, cut into words, with each pair's line number and each word's offsets."""
 
 import array
 import itertools
@@ -11,17 +11,17 @@ import numpy as np
 from jgalign.bitext.text import Bitext, TooLarge
 from jgalign.io.errors import InputError
 
-# A part ends after so many pairs, or with the pair that brings it past so many characters.
+# The most pairs in a part, and the number of characters after which a part ends early.
 PART_PAIRS, PART_CHARACTERS = 20_000, 4_000_000
 
 
 class Passage(NamedTuple):
-    """Some pairs in a row.
+    """Consecutive pairs of a parallel text.
 
     Attributes:
         text: Their words.
-        first: The number of the first one's line, from 1.
-        too_long: The places, from 0, of those that were left empty for their length.
+        first: The first pair's line number, from 1.
+        too_long: The indices of the pairs that were left empty because they are too long.
         offsets: For raw text, a row for each token of each side: its first character in the sentence, and the one past
             its last.
     """

@@ -20,7 +20,7 @@ ENDINGS = frozenset(f".{MARKS}{CLOSING}")
 LETTER = r"(?:[^\W\d_]|[\u0300-\u036f\u0900-\u0963\u0980-\u0dff])"
 # The end of a word with its punctuation attached. Tokenisers leave the full stop on short abbreviations.
 PUNCTUATED = re.compile(rf"(?:{LETTER}[{MARKS}]|{LETTER}{{4}}\.)[{re.escape(CLOSING)}]*$")
-# Text is prose if it has at least so many such words, they are this share of its tokens,
+# Text is prose if it has at least MIN_PUNCTUATED such words, they are PUNCTUATED_SHARE of its tokens,
 # and there is one for every three marks that stand alone.
 MIN_PUNCTUATED, PUNCTUATED_SHARE = 3, 0.01
 

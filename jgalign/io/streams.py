@@ -32,7 +32,7 @@ NOT_TEXT = f"give its --encoding or, if it is binary, the suffix of its format; 
 
 
 class _Checked(io.RawIOBase):
-    """Bytes or, as UTF-8, text, whose faults are those of the file `path`."""
+    """A stream of bytes, or of text recoded as UTF-8. Read errors are reported as errors in the file `path`."""
 
     def __init__(self, path: Path, file: Any, live: bool) -> None:
         self.path, self.name = path, getattr(file, "name", "")
@@ -72,7 +72,7 @@ def content_suffix(path: Path) -> str:
 
 @contextlib.contextmanager
 def open_bytes(path: Path, encoding: str = "utf-8", *, live: bool = False) -> Iterator[io.BufferedReader]:
-    """A file's bytes, unpacked, and turned from `encoding` into UTF-8. If `live`, `read1` waits for no more."""
+    """A file's bytes, unpacked, and turned from `encoding` into UTF-8. If `live`, `read1` returns what is there."""
     name, _, errors = encoding.partition(":")
     with contextlib.ExitStack() as stack:
         raw = sys.stdin.buffer if path == STANDARD else stack.enter_context(open(path, "rb"))

@@ -77,7 +77,7 @@ def _blocks(path: Path, read: Callable[[int], bytes], *, stray_returns: bool) ->
 
 
 def not_utf8(*, plain: bool) -> str:
-    """Why a line cannot be read. Unless all before it was `plain` ASCII, another encoding would garble that."""
+    """The message for a line that is not UTF-8. It suggests another encoding only if all before was `plain` ASCII."""
     return f"not UTF-8 text; {NOT_TEXT if plain else BROKEN}"
 
 

@@ -8,9 +8,10 @@ import numpy as np
 from jgalign.text.corpus import END_OF_LINE
 from jgalign.training.trainer import Batch
 
+# A stretch is a run of consecutive tokens that share their negatives. A batch is a stack of stretches.
 STRETCH_TOKENS = 32
 BATCH_STRETCHES = 32
-# A chunk is made of blocks from all over the text, so that no step sees only one book.
+# A chunk is made of blocks from all over the text, so that a batch mixes different documents.
 BLOCK_TOKENS = 4096
 CHUNK_BLOCKS = 64
 CHUNK_TOKENS = CHUNK_BLOCKS * BLOCK_TOKENS
@@ -23,7 +24,7 @@ def keep_chances(counts: np.ndarray, threshold: float) -> np.ndarray:
 
 
 def chunks_an_epoch(length: int) -> int:
-    """How many chunks cover a text of `length` rows once."""
+    """The number of chunks in one pass over a text of `length` tokens and line ends."""
     return -(-length // CHUNK_TOKENS)
 
 
@@ -32,8 +33,8 @@ def chunk(
 ) -> tuple[Batch, int]:
     """Chunk `index` of a run as a stack of batches of fixed shape, and how many of them hold text.
 
-    `read(first, count)` gives rows of the text. The result depends on nothing but the arguments,
-    which is what lets a run resume.
+    `read` is `Corpus.read`, and `chances` are the `keep_chances`. The result depends on nothing but the
+    arguments, so a resumed run sees the same batches.
     """
     epoch, place = divmod(index, chunks_an_epoch(length))
     blocks = np.random.default_rng([seed, 0, epoch]).permutation(-(-length // BLOCK_TOKENS))

@@ -14,17 +14,17 @@ class Config:
     """Gaussian embeddings after Vilnis and McCallum (2015).
 
     Attributes:
-        dimension: Of the means.
+        dimension: The length of a mean.
         energy: How a word is compared with a context: by KL(context || word), or by expected likelihood.
         covariance: One variance a word, or one for each dimension.
-        window: Words on either side that count as context, the nearer ones for more.
-        negatives: Random contexts that each true one is ranked against.
-        rate: Adagrad's rate for the means.
-        variance_rate: Adagrad's rate for the logarithms of the variances.
+        window: How many words on either side are context. Nearer ones have more weight.
+        negatives: How many random contexts each true context is ranked against.
+        rate: Adagrad's learning rate for the means.
+        variance_rate: Adagrad's learning rate for the logarithms of the variances.
         margin: By how much a true context's energy should beat a random one's; None for the softmax loss.
-        max_length: The bound on a mean's length.
+        max_length: The upper bound on a mean's Euclidean norm.
         min_variance: The lower bound on each variance.
-        max_variance: The upper bound.
+        max_variance: The upper bound on each variance.
     """
 
     dimension: int = static(DIMENSION)

@@ -11,7 +11,7 @@ from jgalign.training.config import Config
 def energies(words: Float[Array, "n p"], contexts: Float[Array, "m p"], config: Config) -> Float[Array, "n m"]:
     """-KL(context || word), or log ∫ word · context, up to a constant for each word.
 
-    A row is a mean, then log-variances. All but the diagonal likelihood are matrix products.
+    A row holds a mean and then log-variances. Every energy but the diagonal likelihood is computed by a matrix product.
     """
     size = config.dimension
     word, word_log, context, context_log = words[:, :size], words[:, size:], contexts[:, :size], contexts[:, size:]
@@ -36,8 +36,8 @@ def stretch_loss(
 ) -> tuple[Float[Array, ""], Float[Array, ""]]:
     """The weighted sum of each word's loss with each of its contexts, and the sum of the weights.
 
-    That is minus the log of the context's share in a softmax of its energy and the negatives' or, with a margin,
-    the mean of max(0, margin - E(word, context) + E(word, negative)).
+    The loss is the cross-entropy of a softmax over the energies of the true context and the negatives. With a margin,
+    it is the mean over the negatives of max(0, margin - E(word, context) + E(word, negative)).
     `contexts` holds the stretch's own tokens, then the negatives, which all its words share. Tokens
     are each other's context only if their `lines` are equal and not negative.
     """
@@ -52,7 +52,7 @@ def stretch_loss(
     weights = (inside & (lines[places] == lines[:, None]) & (lines[:, None] >= 0)) * reach
     true = jnp.take_along_axis(scores[:, :count], places, axis=1, mode="promise_in_bounds")
     if config.margin is None:
-        rivals = jax.nn.logsumexp(scores[:, count:], axis=1, keepdims=True)
-        return jnp.sum(weights * jax.nn.softplus(rivals - true)), weights.sum()
+        negatives = jax.nn.logsumexp(scores[:, count:], axis=1, keepdims=True)
+        return jnp.sum(weights * jax.nn.softplus(negatives - true)), weights.sum()
     shortfall = jnp.maximum(config.margin - true[:, :, None] + scores[:, None, count:], 0)
     return jnp.sum(weights * shortfall.mean(axis=2)), weights.sum()

@@ -15,15 +15,17 @@ from jgalign.ops.normalise import average, lengths, unit
 from jgalign.settings import Scalar
 
 SHORTEST, LONGEST = 3, 5
-# An n-gram counts by the number of words that have it, to this power.
+# An n-gram's weight is the number of words that contain it, to this power.
 RARITY = -0.25
-# Beside a spelling's prior variance of about 1, what is a word's own has this one.
-OWN = 0.3
+# The prior variance of the part of a mean that spelling does not explain. The part that it explains has about 1.
+WORD_VARIANCE = 0.3
 # A trained mean's error has the variance (NOISY_COUNT / count) ** NOISE_POWER.
 NOISY_COUNT, NOISE_POWER = 100.0, 0.4
-# In a language, a mean has about this cosine with what the other words' spelling predicts. For ids that is 0.
+# The typical cosine, in natural language, between a mean and its prediction from n-grams. For ids the cosine is 0.
 USUAL_LIKENESS = 0.3
+# When conjugate gradients stop.
 TOLERANCE, MAX_ITERATIONS = 0.02, 50
+# The entries of the sparse matrix that are multiplied at a time.
 BLOCK = 2048
 
 
@@ -34,7 +36,7 @@ class Ngrams(NamedTuple):
         words: Each entry's row.
         grams: Its column.
         values: Its value, or 0 for padding.
-        columns: Zeros, at least one for each column.
+        columns: An array of zeros whose length is the padded number of columns, which makes that number static.
     """
 
     words: Int[Array, "blocks entries"]
@@ -74,11 +76,11 @@ def ngrams(words: Sequence[str]) -> Ngrams:
 def smooth(
     means: Float[Array, "v d"], counts: Float[Array | np.ndarray, " v"], spelling: Ngrams, weight: Scalar = 1.0
 ) -> Float[Array, "v d"]:
-    """Each mean, turned towards what its n-grams predict, and the more so the rarer its word is.
+    """Shrink each mean towards the prediction from its n-grams. Rarer words are shrunk more.
 
-    A mean is taken for the sum of its n-grams' vectors, a part of its own, and an error that falls with the word's
-    count. The result is the posterior of the first two, at the mean's old distance from the centre. The n-grams weigh
-    by `weight` and by how well they predict the means, so that ids stay as they are.
+    A mean is modelled as the sum of its n-grams' vectors, a word-specific vector, and noise that falls with the word's
+    count. The result is the posterior mean of the first two, rescaled to the old distance from the centre. The n-grams'
+    prior variance grows with `weight` and with how well they predict the means, so vectors of ids stay as they are.
 
     >>> means = jnp.array([[1.0, 0.0], [1.0, 1.0], [-1.0, 0.0], [-1.0, -1.0]])
     >>> smoothed = smooth(means, jnp.array([999, 5, 999, 5]), ngrams(["cat", "cats", "dog", "dogs"]))
@@ -94,15 +96,15 @@ def smooth(
 
     spelled = jnp.zeros(len(means), means.dtype).at[spelling.words].add(values**2)[:, None]
     cosines = jnp.sum(unit(shared(centred) - spelled * centred) * unit(centred), axis=1)
-    trust = weight * (jnp.maximum(average(cosines, spelled[:, 0] > 0), 0) / USUAL_LIKENESS) ** 2
+    ngram_variance = weight * (jnp.maximum(average(cosines, spelled[:, 0] > 0), 0) / USUAL_LIKENESS) ** 2
     noise = (NOISY_COUNT / jnp.maximum(counts, 1).astype(means.dtype)[:, None]) ** NOISE_POWER
     errors, _ = cg(
-        lambda vectors: trust * shared(vectors) + (OWN + noise) * vectors,
+        lambda vectors: ngram_variance * shared(vectors) + (WORD_VARIANCE + noise) * vectors,
         centred,
-        centred / (OWN + noise),
+        centred / (WORD_VARIANCE + noise),
         tol=TOLERANCE,
         maxiter=MAX_ITERATIONS,
-        M=lambda vectors: vectors / (trust * spelled + OWN + noise),
+        M=lambda vectors: vectors / (ngram_variance * spelled + WORD_VARIANCE + noise),
     )
     return centre + unit(centred - noise * errors) * lengths(centred)
 

@@ -10,7 +10,7 @@ Item = TypeVar("Item")
 
 
 def default_epochs(tokens: int) -> int:
-    """More passes over less text.
+    """The default number of epochs, which is higher for a shorter text.
 
     >>> [default_epochs(tokens) for tokens in (500_000, 10_000_000, 100_000_000)]
     [34, 8, 3]
@@ -19,9 +19,10 @@ def default_epochs(tokens: int) -> int:
 
 
 def side_by_side(runs: Sequence[Iterator[Item]]) -> Iterator[tuple[int, Item]]:
-    """The items of several runs as they come, each with its run's number. A run waits while its item is looked at.
+    """Advance several iterators in parallel, and yield each item with its iterator's index as soon as it is ready.
 
-    Each has a thread, since one run's small steps keep little more than one core busy.
+    An iterator does not advance until the caller has finished with its last item. Each has a thread, because one
+    training run keeps little more than one core busy.
     """
     with ThreadPoolExecutor(len(runs)) as pool:
         pending = {pool.submit(next, each, None): number for number, each in enumerate(runs)}

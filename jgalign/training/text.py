@@ -36,12 +36,12 @@ class Text:
 
     @property
     def passes(self) -> int:
-        """`epochs`, or their default."""
+        """The number of epochs: `epochs`, or the default for this corpus."""
         return self.epochs or schedule.default_epochs(int(self.corpus.counts.sum()))
 
     @property
     def chunks(self) -> int:
-        """How many chunks the epochs take."""
+        """The number of chunks in all epochs together."""
         return self.passes * batches.chunks_an_epoch(self.corpus.length)
 
     def init(self, means: np.ndarray | None = None, variance: float = trainer.INITIAL_VARIANCE) -> trainer.State:
@@ -51,7 +51,7 @@ class Text:
         return state
 
     def run(self, state: trainer.State, chunks: range, anchored: bool = False) -> Iterator[trainer.State]:
-        """The state after each of `chunks`. Each state is used up by the next."""
+        """The state after each of `chunks`. Each state's buffers are donated to the next, so copy one to keep it."""
         chances, loss = batches.keep_chances(self.corpus.counts, self.subsampling), None
         for index in chunks:
             stack, count = batches.chunk(self.corpus.read, self.corpus.length, chances, self.seed, index)

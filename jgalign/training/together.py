@@ -11,9 +11,9 @@ from jgalign.training import anchors, trainer
 from jgalign.training.schedule import side_by_side
 from jgalign.training.text import Text
 
-# A context is anchored to so many translations.
+# The number of translations that a context is anchored to.
 PARTNERS = 3
-# So many rounds see as much text as training apart did.
+# One round trains on 1 / ROUNDS_A_TRAINING as many chunks as training apart did.
 ROUNDS_A_TRAINING = 8
 
 
@@ -41,8 +41,9 @@ def run(
     rounds: range,
     progress: Progress = silent,
 ) -> Iterator[State]:
-    """The state after each of `rounds`, which count from 0. Each is used up by the next, but `apart` is kept.
+    """The state after each of `rounds`, which count from 0. `apart` stays valid.
 
+    Each state's buffers are donated to the next, so copy one to keep it.
     Start only from an alignment whose verdict is `aligned`: the rounds make a wrong map look better too.
     The sides train in threads, which see JAX's global settings and not those of a `with` block.
     """
@@ -60,11 +61,13 @@ def run(
         ]
         runs, copies = [], list(state.anchored)
         for text, size, copy, other, translations in zip(texts, sizes, copies, apart[::-1], found, strict=True):
-            turned = copy if number else anchors.init(copy, other, translations, config)
+            rotated = anchors.init(copy, other, translations, config) if number == 0 else copy
+            anchored = anchors.anchor(rotated, other, translations, config)
             first = text.chunks + number * size
-            runs.append(text.run(anchors.anchor(turned, other, translations, config), range(first, first + size), True))
+            runs.append(text.run(anchored, range(first, first + size), anchored=True))
         for done, (side, copy) in enumerate(side_by_side(runs), 1):
             copies[side] = copy
             progress(stage, done, sum(sizes))
         means = texts[0].centres(copies[0]).mean, texts[1].centres(copies[1]).mean
-        yield (state := State((copies[0], copies[1]), anchors.realign(own, means, found[0])))
+        state = State((copies[0], copies[1]), anchors.realign(own, means, found[0]))
+        yield state

@@ -19,10 +19,10 @@ from jgalign.training.energy import stretch_loss
 # As in word2vec, negatives are drawn by their count to this power.
 NOISE_POWER = 0.75
 INITIAL_LENGTH = 0.5
-# Given means are scaled to this median length, about what training from nothing ends at.
+# Given means are scaled to this median length, which is about where training from random means ends.
 GIVEN_LENGTH = 6.0
 INITIAL_ACCUMULATOR = 2.0
-# Rare words stay near their first variance. It lies under what frequent ones reach, so that width tells frequency.
+# Rare words stay near the initial variance. It is lower than what frequent words reach, so variance reflects frequency.
 INITIAL_VARIANCE = 0.5
 
 
@@ -61,7 +61,7 @@ def init(
     means: Float[Array, "v d"] | None = None,
     variance: Scalar = INITIAL_VARIANCE,
 ) -> State:
-    """One `variance` throughout, and small random means except where a row of `means` is not zero."""
+    """The first state. Every word has `variance`, and a small random mean unless its row of `means` is not zero."""
     check_static(config)
     dtype = jnp.result_type(float) if means is None else means.dtype
     shape = len(counts), config.dimension
@@ -88,8 +88,8 @@ def step(
 ) -> tuple[State, Float[Array, ""]]:
     """One Adagrad update, and the batch's mean loss before it.
 
-    Call it inside `scan`, or donate `state`, so that the tables are updated in place. The contexts stay as they
-    are if they are `anchored`, which is static.
+    Call it inside `scan`, or donate `state`, so that the tables are updated in place. With `anchored`, which is
+    static, the contexts are not updated.
 
     >>> config, text = Config(dimension=4), jnp.arange(12).reshape(2, 6) % 3
     >>> state = init(jax.random.key(0), jnp.ones(3), config)
@@ -118,7 +118,7 @@ def step(
 def advance(
     key: PRNGKeyArray, state: State, batches: Batch, count: Int[Array, ""] | int, config: Config, anchored: bool = False
 ) -> tuple[State, Float[Array, ""]]:
-    """`step` on the first `count` of a stack of batches, and their mean loss. `state` is used up."""
+    """`step` on the first `count` of a stack of batches, and their mean loss. The buffers of `state` are donated."""
 
     def next_step(index: Array, carry: tuple[State, Array]) -> tuple[State, Array]:
         batch = Batch(batches.tokens[index], batches.lines[index])
@@ -130,7 +130,7 @@ def advance(
 
 @usual_promotion
 def embedding(state: State, config: Config) -> Embedding:
-    """The words' Gaussians. A mean lies midway between the word's two, which halves the noise in it."""
+    """The words' Gaussians. Each mean is the average of the word's centre and context means, which is less noisy."""
     words, contexts, size = state.words.parameters, state.contexts.parameters, config.dimension
     return Embedding((words[:, :size] + contexts[:, :size]) / 2, jnp.exp(words[:, size:]))
 
@@ -147,8 +147,8 @@ def _bounded(parameters: Array, config: Config) -> Array:
 
 
 def _update(table: Rows, rows: Array, gradients: Array, config: Config) -> Rows:
-    """Apply `gradients`, one for each of `rows`; those of a repeated row add up first."""
-    # `jnp.unique` sorts pairs, which a CPU does several times as slowly as plain numbers.
+    """Apply one gradient for each of `rows`. The gradients of a repeated row are summed first."""
+    # This avoids `jnp.unique`, whose key-value sort is several times slower on a CPU than a sort of plain numbers.
     ordered = jnp.sort(rows.astype(jnp.int32), stable=False)
     places = jnp.searchsorted(ordered, rows, method="scan_unrolled")
     distinct = jnp.where(jnp.diff(ordered, prepend=-1) > 0, ordered, len(table.parameters))
