@@ -1,4 +1,4 @@
-"""Matchers: from two sides in one space, the weighted pairs that self-learning takes for its dictionary."""
+"""Matchers: from two sides in one space, the weighted pairs that self-learning uses as its dictionary."""
 
 from typing import NamedTuple
 
@@ -7,17 +7,20 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jgalign.alignment.points import Points
-from jgalign.ops.control import both_ways
-from jgalign.ops.neighbours import CSLS_NEIGHBOURS, Neighbours, top_products
+from jgalign.ops.neighbours import Neighbours
 from jgalign.ops.normalise import average, median, standardised
 from jgalign.ops.promotion import usual_promotion
+from jgalign.retrieval.search import search_both_ways, squared_distances
+from jgalign.retrieval.sides import Side, similarities
 
-# A neighbour weighs e times less if its CSLS is lower by this share of the squared distance to a nearest one.
+# The temperature of the softmax over a word's candidates, as a share of `Plan.distance`.
 SOFTNESS = 0.1
-# A rare word's vector is noisy, so a word weighs 1 / √(rank + offset).
+# A rare word's vector is noisy, so a word's weight is 1 / √(rank + RANK_OFFSET).
 RANK_OFFSET = 2000
-# Partners' log ranks correlate by more where both sides are in frequency order, and by 0.02 or less by chance.
+# Rows count as being in frequency order if partners' log ranks correlate by this much. Chance gives up to 0.02.
 ORDERED = 0.1
+# A mutual pair has half its weight at this many times the median squared distance of such pairs.
+OUTLIER_DISTANCE = 10
 
 
 class Plan(NamedTuple):
@@ -75,14 +78,13 @@ class Plan(NamedTuple):
 
 def closest(queries: Float[Array, "n d"], candidates: Points, k: int = 1) -> Neighbours:
     """The nearest of the `candidates` that are present, scored by minus half the squared distance."""
-    bias = jnp.where(candidates.present, -jnp.sum(candidates.vectors**2, axis=1) / 2, -jnp.inf)
-    indices, scores = top_products(queries, candidates.vectors, k, bias=bias)
-    return Neighbours(indices, scores - jnp.sum(queries**2, axis=1, keepdims=True) / 2)
+    asked = Side(queries, jnp.ones(len(queries), bool))
+    return similarities(asked, _side(candidates), "euclidean").top(k)
 
 
 def gaps(vectors: Float[Array, "n d"], others: Points, rows: Int[Array, "n k"]) -> Float[Array, "n k"]:
-    """The squared distance from each vector to some `rows` of `others`, with all its digits."""
-    return jnp.where(others.present[rows], jnp.sum((vectors[:, None] - others.vectors[rows]) ** 2, axis=-1), jnp.inf)
+    """The exact squared distance from each vector to some `rows` of `others`, or infinity to an absent row."""
+    return squared_distances(vectors, _side(others), rows)
 
 
 def ranked_candidates(source: Points, target: Points, *, csls: bool) -> tuple[Neighbours, Neighbours, Float[Array, ""]]:
@@ -90,40 +92,29 @@ def ranked_candidates(source: Points, target: Points, *, csls: bool) -> tuple[Ne
 
     An absent word has only scores of -inf.
     """
+    return search_both_ways(_side(source), _side(target), "csls" if csls else "euclidean")
 
-    def nearest(side: Points, other: Points) -> Neighbours:
-        indices, scores = closest(side.vectors, other, CSLS_NEIGHBOURS)
-        # In few dimensions, neighbours lie too close together for products to tell them apart.
-        scores = scores if csls else -gaps(side.vectors, other, indices) / 2
-        return Neighbours(indices, jnp.where(side.present[:, None], scores, -jnp.inf))
 
-    def ranked(found: Neighbours, opposite: Neighbours) -> Neighbours:
-        own, other = (average(side.scores.T, jnp.isfinite(side.scores.T)) for side in (found, opposite))
-        scores = 2 * found.scores - (own[:, None] + other[found.indices] if csls else 0)
-        scores, places = jax.lax.top_k(scores, scores.shape[1])
-        return Neighbours(jnp.take_along_axis(found.indices, places, axis=1), scores)
-
-    forward, backward = both_ways(nearest, source, target)
-    best = jnp.concatenate([forward.scores[:, 0], backward.scores[:, 0]])
-    return *both_ways(ranked, forward, backward), jnp.maximum(-2 * average(best, jnp.isfinite(best)), 0)
+def _side(points: Points) -> Side:
+    return Side(points.vectors, points.present)
 
 
 def softened(found: Neighbours, distance: Float[Array, ""]) -> Float[Array, "n k"]:
-    """Each word's shares among its candidates, which are the sharper the closer the two sides fit."""
+    """A softmax over each word's candidates, which grows sharper as the `distance` between the two sides falls."""
     shares = jax.nn.softmax(found.scores / (SOFTNESS * distance + jnp.finfo(distance.dtype).eps))
     return jnp.where(jnp.isfinite(found.scores), shares, 0)
 
 
 @usual_promotion
 def mutual_matches(source: Points, target: Points) -> Plan:
-    """Pair the points that are each other's nearest by distance. A point that the other side lacks stays out."""
+    """Pair the points that are each other's nearest by distance. Other points get no weight."""
     forward, backward, distance = ranked_candidates(source, target, csls=False)
     none = jnp.zeros_like(forward.scores), jnp.zeros_like(backward.scores)
     plan = Plan(forward.indices, none[0], backward.indices, none[1], distance)
     paired = plan.mutual & jnp.isfinite(forward.scores[:, 0])
-    # Two strangers can be each other's nearest too, and far out they would have great leverage.
+    # Two unrelated points can be each other's nearest too. Such an outlier would dominate a least-squares fit.
     typical = median(-forward.scores[:, 0], paired) + jnp.finfo(distance.dtype).eps ** 2
-    weights = jnp.where(paired, 1 / (1 + (forward.scores[:, 0] / (10 * typical)) ** 2), 0)
+    weights = jnp.where(paired, 1 / (1 + (forward.scores[:, 0] / (OUTLIER_DISTANCE * typical)) ** 2), 0)
     return plan._replace(forward_weights=none[0].at[:, 0].set(weights))
 
 
@@ -131,15 +122,16 @@ def mutual_matches(source: Points, target: Points) -> Plan:
 def soft_matches(source: Points, target: Points, *, doubt: float = 0.5, boldness: float = 1.0) -> Plan:
     """Share each word's weight among its ten nearest by CSLS, which serves where words have no exact partner.
 
-    A word's weight is by how much its best score passes a floor, to the power `boldness`. The floor lies
-    `doubt` standard deviations under the mean, where most pairs are wrong.
+    A word's weight is the margin of its best score over a threshold, to the power `boldness`. The threshold is
+    `doubt` standard deviations under the mean of the best scores. Below it, most pairs are wrong.
     """
     forward, backward, distance = ranked_candidates(source, target, csls=True)
     best, eps = jnp.concatenate([forward.scores[:, 0], backward.scores[:, 0]]), jnp.finfo(distance.dtype).eps
     present = jnp.isfinite(best)
     trust = jnp.where(present, jnp.maximum(standardised(best, present) + doubt, 0) ** boldness + eps, 0)
-    there, back = jnp.split(trust[:, None] / (2 * average(trust, present) + eps), [len(source.vectors)])
-    weights = there * softened(forward, distance), back * softened(backward, distance)
+    # The mean weight is a half, because each pair is found from both sides.
+    source_trust, target_trust = jnp.split(trust[:, None] / (2 * average(trust, present) + eps), [len(source.vectors)])
+    weights = source_trust * softened(forward, distance), target_trust * softened(backward, distance)
     return Plan(forward.indices, weights[0], backward.indices, weights[1], distance)
 
 
@@ -151,6 +143,7 @@ def frequency_matches(source: Points, target: Points) -> Plan:
         jnp.log(jnp.arange(len(side.vectors), dtype=side.vectors.dtype) + RANK_OFFSET) for side in (source, target)
     )
     own, partners = standardised(rows, source.present), standardised(columns[plan.forward[:, 0]], source.present)
+    # The power of the rank is a half if the rows are in frequency order, and 0 if they are not.
     power = (average(own * partners, source.present) >= ORDERED).astype(rows.dtype) / 2
     return plan.scaled(
         jnp.exp(power * (average(rows, source.present) - rows)),

@@ -25,7 +25,7 @@ from jgalign.io.lexicon import read_lexicon
 from jgalign.io.vectors import Table
 from jgalign.options import RANKED
 from jgalign.retrieval.answers import padded_answers
-from jgalign.retrieval.criteria import default_criterion
+from jgalign.retrieval.criteria import checked_criterion
 from jgalign.retrieval.ranking import rank_translations
 from jgalign.retrieval.shortlist import CANDIDATES
 
@@ -91,7 +91,8 @@ def _translation(options: argparse.Namespace) -> dict[str, Any]:
     ]
     source, target = (_cased(table, options) for table in read_aligned_pair(options))
     sides = embedding_of(source), embedding_of(target)
-    criteria: dict[Any, None] = dict.fromkeys(["nn", "csls", default_criterion(*sides), *options.criterion, RANKED])
+    default = checked_criterion(None, *sides)
+    criteria: dict[Any, None] = dict.fromkeys(["nn", "csls", default, *options.criterion, RANKED])
     for criterion in criteria:
         check_criterion(criterion, *sides)
     gold = gold_rows(path, lexicon, source, target, exact=options.case == "exact")

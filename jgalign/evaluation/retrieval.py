@@ -8,7 +8,7 @@ from jgalign.embedding import Embedding, as_embedding
 from jgalign.ops.neighbours import Neighbours
 from jgalign.ops.promotion import usual_promotion
 from jgalign.options import Criterion
-from jgalign.retrieval.criteria import best_targets, checked_rows
+from jgalign.retrieval.criteria import best_targets, checked_criterion, checked_rows
 
 
 @usual_promotion
@@ -21,11 +21,13 @@ def translate(
 ) -> Neighbours:
     """The `k` best target rows for some `rows` of the source. Both sides are whole, mapped vocabularies.
 
-    A row out of range is an error. Inside a compiled program, it gets the index -1 and the score -inf.
+    A row out of range is an error. Inside a compiled program, it gets the index -1 and the score -inf. A vector
+    that is not finite, or that is zero where directions are compared, has only scores of -inf.
 
     >>> translate(jnp.eye(3), jnp.eye(3)[::-1], jnp.array([0, 1])).indices.tolist()
     [[2], [1]]
     """
     source, target = as_embedding(source, "source"), as_embedding(target, "target")
+    criterion = checked_criterion(criterion, source, target)
     found: Neighbours = best_targets(source, target, checked_rows(rows, len(source.mean), "rows"), k, criterion)
     return found

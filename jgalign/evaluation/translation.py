@@ -9,7 +9,7 @@ from jgalign.embedding import Embedding, as_embedding
 from jgalign.ops.promotion import usual_promotion
 from jgalign.options import Criterion
 from jgalign.retrieval.answers import answer_ranks
-from jgalign.retrieval.criteria import checked_rows
+from jgalign.retrieval.criteria import checked_criterion, checked_rows
 
 CONFIDENCES = 0.0, 0.2, 0.5, 0.8, 0.95
 
@@ -32,7 +32,7 @@ def translation_ranks(
     """
     source, target = as_embedding(source, "source"), as_embedding(target, "target")
     indices = checked_rows(rows, len(source.mean), "rows"), checked_rows(answers, len(target.mean), "answers", -1)
-    ranks: Array = answer_ranks(source, target, *indices, criterion)
+    ranks: Array = answer_ranks(source, target, *indices, checked_criterion(criterion, source, target))
     return ranks
 
 
@@ -49,7 +49,7 @@ def listed_ranks(indices: Int[np.ndarray, "n k"], answers: Int[np.ndarray, "n a"
 def precision_by_confidence(
     confidence: Float[np.ndarray, " n"], right: Bool[np.ndarray, " n"]
 ) -> list[dict[str, float | None]]:
-    """For some least confidences, the per cent of words that reach it, their mean confidence and their P@1.
+    """For each confidence threshold, the per cent of words that reach it, their mean confidence and their P@1.
 
     >>> precision_by_confidence(np.array([0.9, 0.1]), np.array([True, False]))[3]
     {'min_confidence': 0.8, 'kept': 50.0, 'expected': 90.0, 'P@1': 100.0}

@@ -1,6 +1,5 @@
 """Nearest-neighbour and CSLS retrieval, in blocks so that no full similarity matrix is held."""
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
@@ -9,17 +8,17 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jgalign.ops.control import for_device
-from jgalign.ops.normalise import unit
+from jgalign.ops.normalise import average, unit
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
 
-# A block holds about this many scores, within a CPU's cache or enough to fill an accelerator, but never so few rows
-# that the product is slow.
+# A block holds about this many scores: few enough for a CPU's cache, or enough to fill an accelerator. It has at
+# least `MIN_BLOCK_ROWS` rows, because a product of fewer rows is slow.
 BLOCK_SCORES = 4_000_000, 64_000_000
 MIN_BLOCK_ROWS = 256
 # The neighbourhood size of Conneau et al. 2018.
 CSLS_NEIGHBOURS = 10
-# Up to this dimension a point's length says as much as its direction, and there are no hubs.
+# Up to this dimension a point's length is as informative as its direction, and hubs are rare.
 MAX_DISTANCE_DIMENSION = 8
 
 Tree = TypeVar("Tree")
@@ -33,30 +32,44 @@ class Neighbours(NamedTuple):
 
 
 def by_distance(dimension: int) -> bool:
-    """Whether points of this dimension are compared by distance, and not by cosine or CSLS."""
+    """The default rule: whether points of this dimension are compared by distance, and not by cosine or CSLS."""
     return dimension <= MAX_DISTANCE_DIMENSION
 
 
+def csls(similarity: Array, query_hubness: Array | float, candidate_hubness: Array | float) -> Array:
+    """Cross-domain similarity local scaling (Conneau et al. 2018), which discounts words that are near many others."""
+    return 2 * similarity - (query_hubness + candidate_hubness)
+
+
+def mean_score(scores: Float[Array, "n k"]) -> Float[Array, " n"]:
+    """The mean of each row's unmasked scores. For the cosines of a word's nearest neighbours, that is its hubness."""
+    return average(scores.T, ~jnp.isneginf(scores.T))
+
+
+def best_first(indices: Int[Array, "n l"], scores: Float[Array, "n l"], k: int | None = None) -> Neighbours:
+    """Each row's candidates sorted by falling score: the first `k`, or all."""
+    scores, places = jax.lax.top_k(scores, min(k or scores.shape[1], scores.shape[1]))
+    return Neighbours(jnp.take_along_axis(indices, places, axis=1, mode="promise_in_bounds"), scores)
+
+
 def in_blocks(function: Callable[..., Tree], width: int, *arrays: Array) -> Tree:
-    """`function(*arrays)` a block of rows at a time, where it needs `width` scores for each row."""
+    """`function(*arrays)`, computed a block of rows at a time. `width` is how many numbers it holds for each row."""
     count = len(arrays[0])
     blocks = max(1, -(-count // max(MIN_BLOCK_ROWS, for_device(*BLOCK_SCORES) // width)))
     if blocks == 1:
         return function(*arrays)
     rows = -(-count // blocks)
+    overlap = blocks * rows - count
 
-    def block(index: Array | int) -> Tree:
-        # A slice that would pass the end is moved back, so the last block overlaps and no array is copied.
-        return compiled(*(jax.lax.dynamic_slice_in_dim(array, index * rows, rows) for array in arrays))
+    def block(first: Array) -> Tree:
+        # A slice that would pass the end is moved back, so the last block overlaps and no input is copied.
+        return function(*(jax.lax.dynamic_slice_in_dim(array, first, rows) for array in arrays))
 
-    def fill(index: Array, whole: Tree) -> Tree:
-        put = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=index * rows, axis=0)
-        filled: Tree = jax.tree.map(put, whole, block(index))
-        return filled
+    def joined(parts: Array) -> Array:
+        whole = parts.reshape(blocks * rows, *parts.shape[2:])
+        return jnp.concatenate([whole[:-rows], parts[-1, overlap:]]) if overlap else whole
 
-    compiled = jax.jit(function)
-    empty = jax.tree.map(lambda part: jnp.zeros((count, *part.shape[1:]), part.dtype), jax.eval_shape(block, 0))
-    results: Tree = jax.lax.fori_loop(0, blocks, fill, empty)
+    results: Tree = jax.tree.map(joined, jax.lax.map(block, jnp.arange(blocks, dtype=jnp.int32) * rows))
     return results
 
 
@@ -78,24 +91,29 @@ def top_products(
         raise ValueError(f"expected rows of one dimension, but got shapes {queries.shape} and {candidates.shape}")
     size = len(candidates)
     k = min(k, size)
-    # Selection costs several times more a score than a maximum does. The k best scores lie in the k
-    # groups with the best maxima, so only those are searched; this depth balances the two selections.
+    # A top-k costs several times more for each score than a maximum does. The k best scores lie in the k groups with
+    # the highest maxima, so only those groups are searched. This group size balances the two selections.
     depth = max(1, round((size / k) ** 0.5 / 2))
     groups = -(-size // depth)
     padding = depth * groups - size
-    columns, lowest = jnp.pad(candidates, ((0, padding), (0, 0))).T, float(jnp.finfo(queries.dtype).min) / 4
-    if padding or bias is not None:
-        # As one more coordinate, the bias needs no pass over the scores. In a product it has to be finite.
-        bias = jnp.zeros(size, queries.dtype) if bias is None else jnp.maximum(bias, lowest)
-        columns = jnp.concatenate([columns, jnp.pad(bias, (0, padding), constant_values=2 * lowest)[None]])
+    # Masked and padded candidates get finite scores, because an infinite term would make a product NaN.
+    lowest = float(jnp.finfo(queries.dtype).min) / 4
+    bias = jnp.zeros(size, queries.dtype) if bias is None else jnp.maximum(bias, lowest)
+    bias = jnp.pad(bias, (0, padding), constant_values=2 * lowest)
+    # As one more coordinate, the bias needs no pass over the scores. That copies the candidates, which pays only
+    # while they are no larger than a block.
+    folded = candidates.size <= for_device(*BLOCK_SCORES)
+    if folded:
+        candidates = jnp.column_stack([jnp.pad(candidates, ((0, padding), (0, 0))), bias])
         queries = jnp.pad(queries, ((0, 0), (0, 1)), constant_values=1)
 
     def search(block: Array) -> Neighbours:
-        scores = matmul(block, columns)
+        scores = matmul(block, candidates.T)
+        if not folded:
+            scores = jnp.pad(scores, ((0, 0), (0, padding))) + bias
         _, best_groups = jax.lax.top_k(scores.reshape(-1, depth, groups).max(axis=1), k)
         members = (best_groups[:, None] + groups * jnp.arange(depth, dtype=jnp.int32)[:, None]).reshape(-1, k * depth)
-        best, places = jax.lax.top_k(jnp.take_along_axis(scores, members, axis=1, mode="promise_in_bounds"), k)
-        indices = jnp.take_along_axis(members, places, axis=1, mode="promise_in_bounds")
+        indices, best = best_first(members, jnp.take_along_axis(scores, members, axis=1, mode="promise_in_bounds"), k)
         return Neighbours(indices, jnp.where(best < lowest / 2, -jnp.inf, best))
 
     return in_blocks(search, size, queries)
@@ -127,7 +145,7 @@ def hubness(
     [0.5, 0.5]
     """
     scores = nearest_neighbours(candidates, others, neighbours, mask=mask).scores
-    return jnp.mean(scores, axis=1, where=scores != -jnp.inf)
+    return mean_score(scores)
 
 
 @usual_promotion
@@ -149,10 +167,12 @@ def csls_neighbours(
     [[1], [2]]
     """
     indices, scores = _penalised(queries, candidates, k, candidate_hubness / 2, mask)
-    return Neighbours(indices, 2 * scores - hubness(queries, candidates, mask=mask)[:, None])
+    # The search has already deducted the candidates' hubness.
+    return Neighbours(indices, csls(scores, hubness(queries, candidates, mask=mask)[:, None], 0))
 
 
 def _penalised(queries: Array, candidates: Array, k: int, penalty: Array, mask: Array | None) -> Neighbours:
+    """The `k` best candidates by cosine minus each one's `penalty`."""
     if mask is not None:
         candidates, penalty = jnp.where(mask[:, None], candidates, 0), jnp.where(mask, penalty, jnp.inf)
     return top_products(unit(queries), unit(candidates), k, bias=-penalty)

@@ -3,15 +3,16 @@
 from typing import Literal
 
 import jax
-import jax.numpy as jnp
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int
 
-from jgalign.ops.neighbours import CSLS_NEIGHBOURS, Neighbours, hubness, top_products
-from jgalign.ops.normalise import unit
+from jgalign.embedding import Embedding
+from jgalign.ops.neighbours import CSLS_NEIGHBOURS, Neighbours, best_first, mean_score
 from jgalign.ops.promotion import usual_promotion
 from jgalign.parallel.mesh import AXIS, SPLIT, WHOLE, on_each, padded
-from jgalign.retrieval.criteria import checked_rows, only_in_range
+from jgalign.retrieval.criteria import checked_rows, only_in_range, searched_sides
+from jgalign.retrieval.search import search
+from jgalign.retrieval.sides import nearest_cosines
 
 
 @usual_promotion
@@ -36,22 +37,23 @@ def translate(
 
 
 @jax.jit(static_argnames=("mesh", "k", "criterion"))
-def _translate(mesh: Mesh, source: Array, target: Array, rows: Array, k: int, criterion: str) -> Neighbours:
-    def search(source: Array, part: Array, rows: Array) -> Neighbours:
-        first, queries = jax.lax.axis_index(AXIS) * len(part), unit(source[rows])
+def _translate(
+    mesh: Mesh, source: Array, target: Array, rows: Array, k: int, criterion: Literal["csls", "nn"]
+) -> Neighbours:
+    def merged(indices: Array, scores: Array, first: Array, count: int) -> Neighbours:
+        """The best `count` of all devices' candidates. This device's part begins at the row `first`."""
+        indices, scores = jax.lax.all_gather((indices + first, scores), AXIS, axis=1, tiled=True)
+        return best_first(indices, scores, min(count, len(target)))
 
-        def best(count: int, bias: Array) -> Neighbours:
-            indices, scores = top_products(queries, unit(part), count, bias=bias.astype(part.dtype))
-            indices, scores = jax.lax.all_gather((indices + first, scores), AXIS, axis=1, tiled=True)
-            scores, places = jax.lax.top_k(scores, min(count, len(target)))
-            return Neighbours(jnp.take_along_axis(indices, places, axis=1), scores)
+    def search_part(source: Array, part: Array, rows: Array) -> Neighbours:
+        first = jax.lax.axis_index(AXIS) * len(part)
+        # The padding of the last part is zero, and so absent.
+        x, y = searched_sides(Embedding(source), Embedding(part), criterion)
+        query_hubness = None
+        if criterion == "csls":
+            query_hubness = mean_score(merged(*nearest_cosines(x.take(rows), y), first, CSLS_NEIGHBOURS).scores)
+        found = search(x, y, rows, k, criterion, query_hubness=query_hubness)
+        return merged(found.indices, found.scores, first, k)
 
-        absent = jnp.where(jnp.any(part != 0, axis=1), 0, -jnp.inf)
-        if criterion == "nn":
-            return best(k, absent)
-        nearest = best(CSLS_NEIGHBOURS, jnp.where(first + jnp.arange(len(part)) < len(target), 0, -jnp.inf))
-        indices, scores = best(k, absent - hubness(part, source) / 2)
-        return Neighbours(indices, 2 * scores - nearest.scores.mean(axis=1, keepdims=True))
-
-    found = on_each(search, mesh, WHOLE, SPLIT, WHOLE)(source, padded(target, mesh.size), rows)
+    found = on_each(search_part, mesh, WHOLE, SPLIT, WHOLE)(source, padded(target, mesh.size), rows)
     return only_in_range(found, rows, len(source))

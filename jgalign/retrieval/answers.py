@@ -23,19 +23,18 @@ def padded_answers(answers: Collection[list[int]]) -> Int[np.ndarray, "n a"]:
 
 
 @functools.partial(stage, static=("criterion",))
-def answer_ranks(
-    source: Embedding, target: Embedding, rows: Array, answers: Array, criterion: Criterion | None
-) -> Array:
+def answer_ranks(source: Embedding, target: Embedding, rows: Array, answers: Array, criterion: Criterion) -> Array:
     """`evaluation.translation.translation_ranks`, on arguments that are already checked."""
     score, size = scorer(source, target, rows, criterion), len(target.mean)
 
     def rank(places: Array, right: Array) -> Array:
-        scores = score(places[:, 0])
+        """Count the targets that score above the best right answer, or the same in an earlier row."""
+        scores = score(places)
         right_scores = jnp.where((right >= 0) & (right < size), jnp.take_along_axis(scores, right, axis=1), -jnp.inf)
         best = right_scores.max(axis=1, keepdims=True)
         first = jnp.min(right, axis=1, keepdims=True, where=(right >= 0) & (right_scores == best), initial=size)
         behind = (scores < best) | ((scores == best) & (jnp.arange(size) >= first))
         return 1 + jnp.sum(~behind | (best == -jnp.inf), axis=1, dtype=jnp.int32)
 
-    ranks = in_blocks(rank, size, jnp.arange(len(rows))[:, None], answers)
+    ranks = in_blocks(rank, size, jnp.arange(len(rows)), answers)
     return jnp.where((rows >= 0) & (rows < len(source.mean)), ranks, size + 1)

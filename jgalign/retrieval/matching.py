@@ -13,8 +13,10 @@ from jgalign.mapping import Mapping, check_mapping
 from jgalign.ops.compiling import stage
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
-from jgalign.retrieval.ranking import Letters, Words, as_letters, there, weigh
-from jgalign.retrieval.shortlist import CANDIDATES, Side, comparable, shortlist
+from jgalign.retrieval.odds import Letters
+from jgalign.retrieval.ranking import Words, as_letters, weigh
+from jgalign.retrieval.shortlist import CANDIDATES, shortlist
+from jgalign.retrieval.sides import MatchCriterion, Side, comparable, has_vector, match_criterion
 
 # A one-to-one matching holds the cost of every pair: 0.4 GB in float32. Its time grows faster still.
 MAX_ASSIGNED_PAIRS = 100_000_000
@@ -42,12 +44,14 @@ def match(
     words: Words | None = None,
     source_mask: ArrayLike | None = None,
     target_mask: ArrayLike | None = None,
+    criterion: MatchCriterion | None = None,
 ) -> Matches:
     """The partner of each raw `source` row among the raw `target` rows, as `rank_translations` finds it.
 
     With `one_to_one`, it is the permutation P that minimises ||X - P Y||² in the shared space, which is equation 4 of
     Diallo and Fürnkranz. The larger side's spare rows have no partner, nor has a row that is masked, not finite or,
-    in over 8 dimensions, zero. No gradient passes into the result.
+    under CSLS, zero. No gradient passes into the result. `criterion` is "csls" or "euclidean", and by default
+    "euclidean" in a shared space of up to 8 dimensions.
 
     >>> x = jnp.array([[0.0], [0.4], [9.0]])
     >>> match(Mapping.from_matrix([[1.0]]), x, x[::2], one_to_one=True).indices.tolist()
@@ -60,41 +64,42 @@ def match(
         raise ValueError(
             f"one_to_one takes up to {MAX_ASSIGNED_PAIRS:,} pairs of rows; give fewer rows, or leave it out"
         )
-    matches: Matches = _match(
-        *jax.lax.stop_gradient((mapping, (source, target))), masks, as_letters(words, source, target), one_to_one
-    )
+    criterion = match_criterion(criterion, mapping.source.matrix.shape[-1])
+    mapping, sides = jax.lax.stop_gradient((mapping, (source, target)))
+    matches: Matches = _match(mapping, sides, masks, as_letters(words, source, target), one_to_one, criterion)
     return matches
 
 
-@functools.partial(stage, static=("one_to_one",), effort="reduced")
+@functools.partial(stage, static=("one_to_one", "criterion"), effort="reduced")
 def _match(
     mapping: Mapping,
     sides: tuple[Embedding, Embedding],
-    masks: tuple[Array | None, ...],
+    masks: tuple[Array | None, Array | None],
     letters: Letters | None,
     one_to_one: bool,
+    criterion: MatchCriterion,
 ) -> Matches:
+    def side(raw: Embedding, shared: Embedding, mask: Array | None) -> Side:
+        present = has_vector(raw.mean, criterion)
+        return Side(shared.mean, present if mask is None else present & mask)
+
     mapped = mapping.map_source(sides[0]), mapping.map_target(sides[1])
-    x, y = comparable(
-        *(
-            (side.mean, there(raw.mean, side.mean.shape[1]) & (True if mask is None else mask))
-            for side, raw, mask in zip(mapped, sides, masks, strict=True)
-        )
-    )
-    found = weigh(shortlist(x, y, CANDIDATES), mapped, letters, CANDIDATES).translations
+    x, y = comparable(side(sides[0], mapped[0], masks[0]), side(sides[1], mapped[1], masks[1]), criterion)
+    found = weigh(shortlist(x, y, criterion), mapped, letters, CANDIDATES, criterion).translations
     if not one_to_one:
         return Matches(found.indices[:, 0], found.confidence[:, 0])
     indices = _assigned(x, y)
-    indices = jnp.where(x[1] & (indices >= 0) & y[1][indices], indices, -1)
+    indices = jnp.where(x.present & (indices >= 0) & y.present[indices], indices, -1)
     return Matches(indices, jnp.sum(found.confidence, axis=1, where=found.indices == indices[:, None]))
 
 
 def _assigned(source: Side, target: Side) -> Int[Array, " n"]:
+    """Each source row's partner in the assignment of least squared distance, or -1."""
     import optax
 
-    x, y = source[0], target[0]
+    x, y = source.vectors, target.vectors
     costs = jnp.sum(x**2, axis=1)[:, None] + jnp.sum(y**2, axis=1) - 2 * matmul(x, y.T)
-    # Every pair with an absent row costs the same, and more than any other, so as few as can be are used.
-    costs = jnp.where(source[1][:, None] & target[1], costs, 2 * costs.max() + 1)
+    # Every pair with an absent row costs the same, and more than any other, so the assignment avoids those pairs.
+    costs = jnp.where(source.present[:, None] & target.present, costs, 2 * costs.max() + 1)
     rows, columns = optax.assignment.hungarian_algorithm(costs)
     return jnp.full(len(x), -1, jnp.int32).at[rows].set(columns.astype(jnp.int32))

@@ -27,6 +27,14 @@ def test_csls_equals_its_definition_over_several_blocks(monkeypatch):
     np.testing.assert_array_equal(neighbours.nearest_neighbours(x, y).indices[:, 0], cosine.argmax(1))
 
 
+def test_candidates_larger_than_a_block_keep_their_bias_and_mask(monkeypatch):
+    monkeypatch.setattr(neighbours, "BLOCK_SCORES", (1, 1))
+    queries, candidates, bias = normal(0, 301, 7), normal(1, 203, 7), normal(2, 203) - 9
+    bias[::3] = -np.inf
+    found = neighbours.top_products(queries, candidates, 4, bias=bias)
+    np.testing.assert_array_equal(found.indices, np.argsort(-(queries @ candidates.T + bias))[:, :4])
+
+
 @pytest.mark.parametrize("count", [4, 30])
 def test_padding_changes_nothing(count):
     x, y = normal(0, 20, 6), normal(1, count, 6)

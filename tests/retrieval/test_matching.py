@@ -61,3 +61,16 @@ def test_a_map_from_elsewhere_is_trusted_on_fewer_rows_than_dimensions():
     found = jgalign.match(Mapping.from_matrix(np.eye(100)), x, x + normal(1, 30, 100))
     assert found.indices.tolist() == list(range(30))
     assert found.confidence.min() > 0.5
+
+
+def test_the_criterion_can_be_chosen_against_the_dimension():
+    # Each direction comes at two lengths, which only distance tells apart.
+    x = np.r_[normal(0, 50, 12), 3 * normal(0, 50, 12)]
+    found = jgalign.match(SAME, x, x + 0.01 * normal(1, 100, 12), criterion="euclidean")
+    assert found.indices.tolist() == list(range(100))
+    # Each row has another length on the other side, which only CSLS ignores.
+    x = normal(0, 30, 6)
+    found = jgalign.rank_translations(x, x * np.exp(2 * normal(1, 30, 1)), criterion="csls")
+    assert found.indices[:, 0].tolist() == list(range(30))
+    with pytest.raises(ValueError, match="criterion must be one of"):
+        jgalign.rank_translations(x, x, criterion="nn")

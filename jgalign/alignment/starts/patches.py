@@ -14,6 +14,8 @@ from jgalign.ops.control import both_ways
 from jgalign.ops.normalise import average, unit
 from jgalign.ops.promotion import usual_promotion
 from jgalign.ops.sampling import sample_rows
+from jgalign.retrieval.search import nearest_by_distance
+from jgalign.retrieval.sides import Side
 
 # So many pairs of patches are tried, on so many points, for so many rounds.
 TRIALS, PROBES, GROWTH_ROUNDS = 64, 100, 12
@@ -58,9 +60,8 @@ def patch_start(key: PRNGKeyArray, problem: Problem) -> Mapping:
 def _patches(side: Points) -> tuple[Int[Array, "n k"], Float[Array, "n f"], Float[Array, " n"]]:
     """Each point with its nearest, that patch's shape at any scale, and the squared distance to the very nearest."""
     size = side.vectors.shape[1] + 3
-    rows = closest(side.vectors, side, size).indices
-    scores, order = jax.lax.top_k(-gaps(side.vectors, side, rows), rows.shape[1])
-    rows = jnp.take_along_axis(rows, order, axis=1)
+    points = Side(side.vectors, side.present)
+    rows, scores = nearest_by_distance(points, points, size)
     patch = side.vectors[jnp.pad(rows, ((0, 0), (0, size - rows.shape[1])), mode="edge")]
     first, second = jnp.triu_indices(size, 1)
     shapes = unit(jnp.sqrt(jnp.sum((patch[:, first] - patch[:, second]) ** 2, axis=-1)))
