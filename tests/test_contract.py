@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.sharding import AbstractMesh, PartitionSpec
+from jax.sharding import AbstractMesh, AxisType, PartitionSpec
 from jax.test_util import check_grads
 
 import jgalign
@@ -35,6 +35,10 @@ def stacked(trees):
 
 def widened(arguments):
     return jax.tree.map(lambda leaf: leaf.astype(np.float64) if leaf.dtype == np.float32 else leaf, arguments)
+
+
+def mesh_of(*names):
+    return AbstractMesh((2,) * len(names), names, (AxisType.Auto,) * len(names))
 
 
 def with_gradients(function, *arguments):
@@ -127,7 +131,7 @@ def test_shard_map_accepts_it_whichever_arguments_vary(name):
         return jax.tree.map(lambda leaf: leaf[None], results)
 
     specs = PartitionSpec("first"), *[PartitionSpec("others")] * len(others)
-    mapped = jax.shard_map(on_device, mesh=AbstractMesh((2, 2), both), in_specs=specs, out_specs=PartitionSpec(both))
+    mapped = jax.shard_map(on_device, mesh=mesh_of(*both), in_specs=specs, out_specs=PartitionSpec(both))
     found = jax.eval_shape(mapped, first, *others)
     expected = jax.eval_shape(on_device, first, *others)
     assert [(leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(found)] == [
@@ -158,5 +162,5 @@ def test_shard_map_accepts_align_with_sharded_keys_and_replicated_data(config):
         return jax.tree.map(lambda leaf: leaf[None], jgalign.align(keys[0], x, y, config))
 
     split = PartitionSpec("seeds")
-    mapped = jax.shard_map(on_device, mesh=AbstractMesh((2,), ("seeds",)), in_specs=split, out_specs=split)
+    mapped = jax.shard_map(on_device, mesh=mesh_of("seeds"), in_specs=split, out_specs=split)
     assert jax.eval_shape(mapped, jax.random.split(jax.random.key(0))).status.code.shape == (2,)
