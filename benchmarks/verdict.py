@@ -15,8 +15,8 @@ import scipy.linalg
 
 import jgalign
 from benchmarks.data import accuracy, add_data_argument, as_rows, load_pair, pair_names
+from jgalign.alignment.rules import Rule
 from jgalign.alignment.starts import Recipe, dictionary_start, transport_start
-from jgalign.alignment.status import Rule
 from jgalign.evaluation.retrieval import translate
 
 # The verdict's thresholds were set on these pairs. The others are held out.

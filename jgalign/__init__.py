@@ -7,17 +7,22 @@ if TYPE_CHECKING:
     from jgalign.alignment.align import Result as Result
     from jgalign.alignment.align import align as align
     from jgalign.alignment.align import align_with_progress as align_with_progress
+    from jgalign.alignment.align import align_words as align_words
+    from jgalign.alignment.align import assess as assess
     from jgalign.alignment.config import Config as Config
     from jgalign.alignment.config import PaperConfig as PaperConfig
+    from jgalign.alignment.geometry import EUCLIDEAN as EUCLIDEAN
+    from jgalign.alignment.geometry import SPHERE as SPHERE
+    from jgalign.alignment.geometry import Geometry as Geometry
     from jgalign.alignment.many import align_many as align_many
     from jgalign.alignment.paired import fit as fit
     from jgalign.alignment.problem import Problem as Problem
     from jgalign.alignment.problem import prepare as prepare
     from jgalign.alignment.refinement import refine as refine
+    from jgalign.alignment.schedule import Start as Start
+    from jgalign.alignment.schedule import default_starts as default_starts
     from jgalign.alignment.status import Status as Status
     from jgalign.alignment.supervised import fit_dictionary as fit_dictionary
-    from jgalign.alignment.verdict import assess as assess
-    from jgalign.alignment.words import align_words as align_words
     from jgalign.embedding import Embedding as Embedding
     from jgalign.mapping import Mapping as Mapping
     from jgalign.ops.loss import alignment_loss as alignment_loss
@@ -31,18 +36,23 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 _HOMES = {
     "Config": "alignment.config",
+    "EUCLIDEAN": "alignment.geometry",
     "Embedding": "embedding",
+    "Geometry": "alignment.geometry",
     "Mapping": "mapping",
     "PaperConfig": "alignment.config",
     "Problem": "alignment.problem",
     "Result": "alignment.align",
+    "SPHERE": "alignment.geometry",
+    "Start": "alignment.schedule",
     "Status": "alignment.status",
     "align": "alignment.align",
     "align_many": "alignment.many",
     "align_with_progress": "alignment.align",
-    "align_words": "alignment.words",
+    "align_words": "alignment.align",
     "alignment_loss": "ops.loss",
-    "assess": "alignment.verdict",
+    "assess": "alignment.align",
+    "default_starts": "alignment.schedule",
     "fit": "alignment.paired",
     "fit_dictionary": "alignment.supervised",
     "lexicon": "workflows.lexicon",

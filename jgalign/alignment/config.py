@@ -4,6 +4,7 @@ import dataclasses
 
 import jax
 
+from jgalign.alignment.geometry import Geometry
 from jgalign.options import COSTLY_STARTS, MAX_STARTS
 from jgalign.settings import Scalar, static
 
@@ -15,8 +16,10 @@ class Config:
 
     Attributes:
         orthogonal: Map the raw source by a pure rotation and leave the target as it is.
+        geometry: How rows are normalised, matched and fitted. By default it is `EUCLIDEAN` if a side has up to 8
+            dimensions, and `SPHERE` otherwise.
         max_starts: The search makes up to this many transport starts.
-        costly_starts: If none is conclusive, and both sides have `start_words` words, up to this many component
+        costly_starts: If none is aligned, and both sides have `start_words` words, up to this many component
             starts follow.
         start_words: Words a side in a transport start.
         search_words: Words a side on which a map is judged. A component start sees twice as many.
@@ -28,6 +31,7 @@ class Config:
     """
 
     orthogonal: bool = static(False)
+    geometry: Geometry | None = static(None)
     max_starts: int = static(MAX_STARTS)
     costly_starts: int = static(COSTLY_STARTS, least=0)
     start_words: int = static(2000)

@@ -8,23 +8,28 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jgalign.alignment import measures
-from jgalign.alignment.fits import DEWHITENING, fit_rotation, fit_similarity
-from jgalign.alignment.matchers import closest, mutual_matches, soft_matches
+from jgalign.alignment.fits import DEWHITENING
+from jgalign.alignment.matchers import closest
 from jgalign.alignment.problem import AXES, Points, Problem
 from jgalign.alignment.refinement import loop
 from jgalign.alignment.refinement.splits import split_words
+from jgalign.alignment.rules import MIN_KEPT
 from jgalign.mapping import Mapping
 from jgalign.ops.compiling import stage
-from jgalign.ops.control import blank, both_ways
+from jgalign.ops.control import both_ways
 from jgalign.ops.neighbours import CSLS_NEIGHBOURS
 from jgalign.ops.normalise import average
 from jgalign.ops.products import matmul
 from jgalign.ops.spectral import principal_axes
 
 # Rounds of self-learning before a map is measured. A large cloud settles in two fewer.
-ROUNDS = 5
-# A map with half the accuracy of the best one near it has less than this of that one's sure translations.
-MIN_KEPT = 0.65
+ROUNDS = loop.CURVE_ROUNDS
+# A mirror image that shares this much of the map's translations has found its way back, and is no wrong map.
+RETURNED = 0.5
+# A start is lost if a mirror image comes within this factor of its distance. The other images then get one round.
+LOST = 1.1
+# The signs of this many leading principal axes are flipped in every combination, where that is affordable.
+MIRRORED_AXES = 3
 
 
 class Measure(NamedTuple):
@@ -61,6 +66,7 @@ class Evidence(NamedTuple):
     pairs: Int[Array, ""]
     words: Int[Array, ""]
     dimension: Int[Array, ""]
+    on_sphere: Bool[Array, ""]
     finite: Bool[Array, ""]
 
 
@@ -72,17 +78,21 @@ class Examined(NamedTuple):
     distances: Float[Array, " rounds"]
 
 
+def trial_frames(problem: Problem) -> Mapping:
+    """The frames in which maps are examined: the leading principal axes, whitened as far as in a final map.
+
+    Without whitening the broad topics would decide, and a wrong map can match those with each other.
+    """
+    whitening = 0 if problem.by_distance else 1 - DEWHITENING
+    return Mapping(*(cloud.whitened_frame(AXES // 2, whitening) for cloud in problem.clouds))
+
+
 @stage
 def enter(mapping: Mapping, problem: Problem) -> loop.State:
-    """A map of any form as `examine` takes it: on the leading axes, which are whitened as far as a final map's.
-
-    Unwhitened, the broad topics would decide, and a wrong map can match those with each other.
-    """
-    words, whitening = problem.config.search_words, 1 - DEWHITENING
-    if problem.by_distance:
-        words, whitening = -(-words // 2), 0
-    frames = Mapping(*(cloud.whitened_frame(AXES // 2, whitening) for cloud in problem[:2]))
-    return loop.init(mapping, problem, words, frames)
+    """A map of any form, as `examine` takes it."""
+    # Where points are compared by distance, every mirror image is tried, so half as many rows are used.
+    words = -(-problem.config.search_words // 2) if problem.by_distance else problem.config.search_words
+    return loop.init(mapping, problem, words, trial_frames(problem))
 
 
 @stage
@@ -99,7 +109,7 @@ def examine(key: PRNGKeyArray, state: loop.State, problem: Problem, rough: Bool[
     mutual = source.present & plan.mutual
     kept = average((given.forward[:, 0] == partners).astype(dtype), jnp.where(mutual, plan.forward_weights[:, 0], 0))
     # A mirror image that has found its way back is no wrong map.
-    wrong = average((trials.last.plans[0].forward[..., 0] == partners).T.astype(dtype), source.present) < 0.5
+    wrong = average((trials.last.plans[0].forward[..., 0] == partners).T.astype(dtype), source.present) < RETURNED
 
     def measure(values: Array, own: Array | float = 1.0) -> Measure:
         return Measure(values[0], jnp.max(values, where=wrong, initial=0), jnp.asarray(own, dtype))
@@ -139,7 +149,8 @@ def examine(key: PRNGKeyArray, state: loop.State, problem: Problem, rough: Bool[
         held_out=held_out,
         pairs=pairs,
         words=words,
-        dimension=jnp.array(min(cloud.embedding.mean.shape[1] for cloud in problem[:2]), jnp.int32),
+        dimension=jnp.array(problem.dimension, jnp.int32),
+        on_sphere=jnp.array(problem.geometry.on_sphere),
         finite=problem.finite & jnp.isfinite(state.mapped[0]).all() & jnp.isfinite(state.mapped[1]).all(),
     )
     return Examined(evidence, last.mapping, distances)
@@ -149,34 +160,27 @@ def _trials(key: PRNGKeyArray, state: loop.State, problem: Problem, rough: Array
     """What self-learning makes of the map and, after it, of each mirror image."""
     x, y = state.mapped
     size = x.shape[1]
-    matcher, fit = (mutual_matches, fit_similarity) if problem.by_distance else (soft_matches, fit_rotation)
-    # A symmetry keeps the principal axes, so the first three are mirrored in all seven ways, where that is cheap.
-    affordable = 7 if problem.by_distance else problem.config.search_words**2 // (len(x) * len(y))
-    count, settling = min(2 ** min(size, 3), 1 + affordable), ROUNDS if affordable > 1 else ROUNDS - 2
-    # The other axes are mirrored in a fixed pattern that has no regularity.
+    matcher, fit = problem.geometry.trial_matcher, problem.geometry.trial_fit
+    # A symmetry of the cloud keeps its principal axes, so mirror images in those are the likeliest wrong maps.
+    images = 2 ** min(size, MIRRORED_AXES) - 1
+    affordable = images if problem.by_distance else problem.config.search_words**2 // (len(x) * len(y))
+    count, settling = 1 + min(images, affordable), ROUNDS if affordable > 1 or problem.by_distance else ROUNDS - 2
+    # The other axes are mirrored in a fixed, irregular pattern. The first trial is the map itself.
     mirrored = np.random.default_rng(0).integers(2, size=(count, size)) * (np.arange(count) > 0)[:, None]
-    mirrored[:, :3] = np.arange(count)[:, None] >> np.arange(min(size, 3)) & 1
+    mirrored[:, :MIRRORED_AXES] = np.arange(count)[:, None] >> np.arange(min(size, MIRRORED_AXES)) & 1
     axes = principal_axes(state.shared()[1].vectors, size)[1]
 
     def trial(carry: tuple[Array, Array], signs: Array) -> tuple[tuple[Array, Array], loop.Learned]:
         (rounds, to_beat), first = carry, jnp.all(signs > 0)
         known = jax.tree.map(lambda part: jnp.where(rough & first, part, 0), state.known)
         image = state._replace(mapped=(matmul(x, matmul(axes * signs, axes.T)), y), known=known)
-        learned = loop.learn(key, image, ROUNDS, matcher, fit, split_words, rounds)
+        learned = loop.learn(key, image, rounds, matcher, fit, split_words)
         distance = learned.last.plans[0].distance
-        # A start that one wrong map all but equals is lost, and the search need not wait for the others.
-        lost = rough & ~first & ((rounds == 1) | (distance < 1.1 * to_beat))
+        lost = rough & ~first & ((rounds == 1) | (distance < LOST * to_beat))
         return (jnp.where(lost, 1, settling), jnp.where(first, distance, to_beat)), learned
 
     start = jnp.where(rough, ROUNDS, settling), jnp.zeros((), x.dtype)
     return jax.lax.scan(trial, start, jnp.asarray(1 - 2 * mirrored, x.dtype))[1]
-
-
-def unexamined(key: PRNGKeyArray, problem: Problem) -> Examined:
-    """Zeros in the shape of what `examine` gives."""
-    return blank(
-        lambda: examine(key, enter(Mapping(problem.source.frame, problem.target.frame), problem), problem, True)
-    )
 
 
 def _halves(trials: tuple[Points, ...], given: tuple[Points, ...], doubted: Array) -> Float[Array, " trials+2"]:

@@ -124,7 +124,6 @@ def advance(
 
 def train(key: PRNGKeyArray, source: Embedding, target: Embedding, config: PaperConfig, progress: Progress) -> Mapping:
     """The convex start and every epoch. If `progress` is watched, an epoch is made in four calls."""
-    progress("convex start", 0, 1)
     problem = prepare(source, target, config)
     state, done = init(problem, config), 0
     for epoch, (batch_size, steps) in enumerate(schedule(config), 1):

@@ -11,13 +11,15 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
 from jgalign.alignment.config import Config
+from jgalign.alignment.geometry import Geometry, chosen_geometry
 from jgalign.alignment.points import Points
 from jgalign.embedding import Embedding, as_array, as_embedding, as_mask, usable
-from jgalign.mapping import SpaceMap, centred_map, sphere_map
+from jgalign.mapping import SpaceMap
 from jgalign.ops.buckets import bucket, padded_to
 from jgalign.ops.compiling import stage
-from jgalign.ops.neighbours import by_distance
-from jgalign.ops.normalise import unit
+from jgalign.ops.control import both_ways, fetched, traced
+from jgalign.ops.normalise import standardised, unit
+from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
 from jgalign.ops.spectral import principal_axes, whitened
 from jgalign.settings import check_static
@@ -25,8 +27,12 @@ from jgalign.settings import check_static
 # A cloud keeps this many principal axes. Transport starts and the verdict use the first half, and the refinement
 # works in all dimensions.
 AXES = 128
-# A larger side is not copied for the sake of a common size.
+# A side with more numbers than this is not padded, since padding copies it.
 MAX_PADDED_NUMBERS = 2**25
+# With fewer rows for each axis, all rows on the sphere are equally far apart, and any pairing fits.
+ROWS_PER_AXIS, MIN_AXES = 4, 3
+# Rows are in some order if their vectors predict their log ranks better than chance by this many standard errors.
+ORDER_SIGNIFICANCE = 6.0
 
 
 class Cloud(NamedTuple):
@@ -40,6 +46,7 @@ class Cloud(NamedTuple):
         orders: Guesses at the most frequent words, of which the first is in use: the first rows of the file; for
             Gaussians, those with the widest and the narrowest variances; those with the longest and shortest vectors.
         present: False for rows that are masked, or have no direction on the sphere.
+        ordered: Whether a row's place in the file says something about its vector, as it does in frequency order.
     """
 
     embedding: Embedding
@@ -48,6 +55,7 @@ class Cloud(NamedTuple):
     squares: Float[Array, " k"]
     orders: Int[Array, "orders words"]
     present: Bool[Array, " n"]
+    ordered: Bool[Array, ""]
 
     @property
     def frame(self) -> SpaceMap:
@@ -106,9 +114,24 @@ class Problem(NamedTuple):
         return self._replace(source=cut(self.source, counts[0]), target=cut(self.target, counts[1]))
 
     @property
+    def clouds(self) -> tuple[Cloud, Cloud]:
+        """The source and the target."""
+        return self.source, self.target
+
+    @property
+    def geometry(self) -> Geometry:
+        """The geometry in use."""
+        return chosen_geometry(self.config.geometry, self.dimension)
+
+    @property
+    def dimension(self) -> int:
+        """The smaller of the two dimensions."""
+        return min(cloud.embedding.mean.shape[1] for cloud in self.clouds)
+
+    @property
     def by_distance(self) -> bool:
         """Whether points are compared by distance, and not by direction."""
-        return not self.source.normalisation.on_sphere
+        return not self.geometry.on_sphere
 
     def heads(self, words: int) -> tuple[Points, Points]:
         """The most frequent words of each side, in the leading principal components."""
@@ -116,14 +139,21 @@ class Problem(NamedTuple):
 
     def reordered(self, guess: Int[Array, ""] | int) -> "Problem":
         """The problem with another of the clouds' `orders` in use."""
-        source, target = (side._replace(orders=jnp.roll(side.orders, -guess, axis=0)) for side in self[:2])
+        if not traced(guess) and guess == 0:
+            return self
+        xp, (orders, guess) = fetched(([side.orders for side in self.clouds], guess))
+        source, target = (
+            side._replace(orders=xp.roll(own, -guess, axis=0)) for side, own in zip(self.clouds, orders, strict=True)
+        )
         return self._replace(source=source, target=target)
 
-    def heeding(self, dictionary: Bool[Array, ""]) -> "Problem":
-        """The problem with its known pairs, or with all of them turned into padding."""
-        if self.dictionary is None:
-            return self
-        return self._replace(dictionary=self.dictionary._replace(known=self.dictionary.known & dictionary))
+    def masked(self, masks: tuple[Bool[Array, " n"], Bool[Array, " m"]]) -> "Problem":
+        """The problem prepared again, for only the rows in `masks`."""
+        pairs = None
+        if self.dictionary is not None:
+            pairs = jnp.where(self.dictionary.known[:, None], jnp.column_stack(self.dictionary[:2]), -1)
+        sides = self.source.embedding, self.target.embedding
+        return _prepare(sides, (masks[0] & self.source.present, masks[1] & self.target.present), pairs, self.config)
 
 
 @usual_promotion
@@ -184,15 +214,12 @@ def _prepare(
     dtype = jnp.result_type(*(side.mean for side in sides))
     sides, config = jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), (sides, config))
     dimension, gaussian = min(side.mean.shape[1] for side in sides), all(side.gaussian for side in sides)
-    (source, source_finite), (target, target_finite) = (
-        cloud(side, mask, dimension, config.most_words, gaussian=gaussian)
-        for side, mask in zip(sides, masks, strict=True)
+    (source, source_finite), (target, target_finite) = both_ways(
+        lambda side, _: cloud(*side, dimension, config, gaussian=gaussian), *zip(sides, masks, strict=True)
     )
-    if not by_distance(dimension):
-        # With fewer than four words to an axis, every word is as far from every other, and any pairing fits.
-        live = jnp.arange(len(source.squares)) < jnp.maximum(
-            jnp.minimum(source.present.sum(), target.present.sum()) // 4, 3
-        )
+    if source.normalisation.on_sphere:
+        rows = jnp.minimum(source.present.sum(), target.present.sum())
+        live = jnp.arange(len(source.squares)) < jnp.maximum(rows // ROWS_PER_AXIS, MIN_AXES)
         source, target = (side._replace(axes=jnp.where(live, side.axes, 0)) for side in (source, target))
     dictionary = None
     if pairs is not None:
@@ -204,23 +231,35 @@ def _prepare(
 
 
 def cloud(
-    embedding: Embedding, mask: Bool[Array, " n"] | None, dimension: int, words: int, *, gaussian: bool = False
+    embedding: Embedding, mask: Bool[Array, " n"] | None, dimension: int, config: Config, *, gaussian: bool = False
 ) -> tuple[Cloud, Bool[Array, ""]]:
     """One side of a problem whose smaller side has this `dimension`, and whether its numbers are finite.
 
-    The centre and the principal axes come from the first `words`.
+    The centre and the principal axes come from the first `config.most_words` rows.
     """
+    geometry, words = chosen_geometry(config.geometry, dimension), min(config.most_words, len(embedding.mean))
     mask = jnp.ones(len(embedding.mean), bool) if mask is None else mask
     widths = [embedding.log_volume()] if embedding.gaussian else []
     finite = jnp.all(jnp.isfinite(jnp.stack([jnp.sum(embedding.mean**2, axis=1), *widths])) | ~mask)
     embedding = usable(embedding, mask)
-    present = mask if by_distance(dimension) else jnp.any(embedding.mean != 0, axis=1)
-    first = jnp.nonzero(present, size=min(len(present), words))[0]
-    head, weights = embedding.mean[first], (jnp.arange(len(first)) < present.sum()).astype(embedding.mean.dtype)
-    normalisation = (centred_map if by_distance(dimension) else sphere_map)(head, weights=weights)
-    spreads, axes = principal_axes(weights[:, None] * normalisation.normalise(head)[0], min(dimension, AXES))
-    squares = jnp.sum((embedding.mean - (normalisation.centre if by_distance(dimension) else 0)) ** 2, axis=1)
-    # Of equal keys the earlier row comes first, so a constant one gives the file's order.
-    keys = [jnp.zeros_like(squares), *(sign * size for size in [*widths * gaussian, squares] for sign in (1, -1))]
-    orders = jax.lax.top_k(jnp.where(present, jnp.stack(keys), -jnp.inf), min(words, len(present)))[1]
-    return Cloud(embedding, normalisation, axes, spreads, orders, present), finite
+    present = jnp.any(embedding.mean != 0, axis=1) if geometry.on_sphere else mask
+    first = jax.lax.top_k(present.astype(jnp.float32), words)[1]
+    head, weights = embedding.mean[first], present[first].astype(embedding.mean.dtype)
+    normalisation = geometry.normalisation(head, weights=weights)
+    normalised = weights[:, None] * normalisation.normalise(head)[0]
+    squares, axes = principal_axes(normalised, min(dimension, AXES))
+    lengths = jnp.sum((embedding.mean - (0 if geometry.on_sphere else normalisation.centre)) ** 2, axis=1)
+    # Of equal keys the earlier row comes first, so a constant key gives the file's order.
+    keys = [jnp.zeros_like(lengths)]
+    for size in [*widths, lengths] if gaussian else [lengths]:
+        keys += [size, -size]
+    orders = jax.lax.top_k(jnp.where(present, jnp.stack(keys), -jnp.inf), words)[1]
+    ordered = _ordered(matmul(normalised, axes), squares, present[first])
+    return Cloud(embedding, normalisation, axes, squares, orders, present, ordered), finite
+
+
+def _ordered(components: Float[Array, "n k"], squares: Float[Array, " k"], present: Bool[Array, " n"]) -> Array:
+    """A chi-squared test of the regression of the rows' log ranks on their principal components."""
+    ranks = standardised(jnp.log1p(jnp.arange(len(components), dtype=components.dtype)), present)
+    statistic = jnp.sum(matmul(ranks, components) ** 2 / (squares + 1e-6 * squares[0]))
+    return statistic > len(squares) + ORDER_SIGNIFICANCE * (2 * len(squares)) ** 0.5

@@ -1,43 +1,14 @@
 """A verdict, its evidence, and both in words."""
 
-import enum
 from typing import NamedTuple
 
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jgalign.ops.neighbours import by_distance
+from jgalign.alignment.rules import Code, Rule
 
-
-class Code(enum.IntEnum):
-    """The values of `Status.code`."""
-
-    ALIGNED = 0
-    UNCERTAIN = 1
-    FAILED = 2
-    NOT_FINITE = 3
-
-
-class Rule(enum.IntEnum):
-    """The rules of the verdict. The first that holds decides."""
-
-    NOT_FINITE = 0
-    PARTIAL = 1
-    IMPROVABLE = 2
-    CLEAR = 3
-    TIE_BROKEN = 4
-    RANKS = 5
-    DICTIONARY = 6
-    AMBIGUOUS = 7
-    WEAK = 8
-    CLUSTERS = 9
-    CHANCE = 10
-
-    @property
-    def code(self) -> Code:
-        """The `Status.code` that the rule gives."""
-        if Rule.CLEAR <= self <= Rule.DICTIONARY:
-            return Code.ALIGNED
-        return {Rule.NOT_FINITE: Code.NOT_FINITE, Rule.CHANCE: Code.FAILED}.get(self, Code.UNCERTAIN)
+# A dictionary counts as small while it has fewer pairs than this share of the rows.
+SMALL_DICTIONARY = 0.25
 
 
 class Status(NamedTuple):
@@ -47,7 +18,7 @@ class Status(NamedTuple):
         code: 0 aligned, 1 uncertain, 2 failed, 3 failed on numbers that are not finite.
         rule: The `Rule` that decided.
         starts: How many starts were made; 0 from `assess`.
-        agreement: How well the two sides correspond, on words that the fit left out.
+        agreement: How well the two sides correspond, on rows that the fit left out.
         rivalry: What the best wrong map reaches, as a share of `agreement`.
         contrast: Where `agreement` lies between that of the best wrong map, 0, and that of a space with itself, 1.
         significance: By how many standard errors `agreement` passes that of the best wrong map.
@@ -59,7 +30,7 @@ class Status(NamedTuple):
         pairs: How many known pairs were tried.
         disputed: Whether the known pairs disagree with the map.
         ordered: Whether partners' ranks show that the rows are in frequency order.
-        words: How many words of the smaller side were looked at.
+        words: How many rows of the smaller side were looked at.
         dimension: The smaller of the two dimensions.
     """
 
@@ -89,51 +60,29 @@ class Status(NamedTuple):
     @property
     def verdict(self) -> str:
         """One run's verdict: "aligned", "uncertain" or "failed"."""
-        return ("aligned", "uncertain", "failed", "failed")[int(self.code)]
+        return Code(int(self.code)).verdict
 
     @property
     def message(self) -> str:
         """One run's verdict in words, with advice that fits the input and what was tried."""
-        rule = Rule(int(self.rule))
-        shares = f"accounts for {self.source_share:.0%} of the source and {self.target_share:.0%} of the target"
-        better = f"the map fits better than wrong maps (contrast {self.contrast:.2f})"
-        cause = {
-            Rule.NOT_FINITE: "a vector, the map or a setting is not finite, or a variance is not positive",
-            Rule.PARTIAL: f"the map fits closely, but {shares}, as when one side holds a copy of the other",
-            Rule.IMPROVABLE: f"a better map lies near this one, which has only {self.kept:.0%} of its translations",
-            Rule.CLEAR: f"the map fits far better than wrong maps (contrast {self.contrast:.2f}), and {shares}",
-            Rule.TIE_BROKEN: f"several maps fit, and the dictionary picks this one, which {shares}",
-            Rule.RANKS: f"{better}, its partners are alike in frequency, and it {shares}",
-            Rule.DICTIONARY: f"{better}, the dictionary bears it out, and it {shares}",
-            Rule.AMBIGUOUS: "two different maps fit equally well",
-            Rule.WEAK: f"{better}, but not by enough to be sure on {self.words:,} rows",
-            Rule.CLUSTERS: "the clouds overlay cluster by cluster, but single rows do not correspond",
-            Rule.CHANCE: f"the map fits no better than wrong maps (contrast {self.contrast:.2f})",
-        }[rule]
-        dispute = f"The dictionary disagrees with the map: {self.held_out:.0%} of its pairs hold."
-        return " ".join([f"{self.verdict}: {cause}.", *[dispute] * bool(self.disputed), *self._advice(rule)])
+        entry = Rule(int(self.rule)).entry
+        sentences = [f"{self.verdict}: {entry.finding.format(**self._asdict())}."]
+        if self.disputed:
+            sentences.append(f"The dictionary disagrees with the map: {self.held_out:.0%} of its pairs hold.")
+        if not self.aligned:
+            sentences.append(entry.advice or self._remedies())
+        return " ".join(sentences)
 
-    def _advice(self, rule: Rule) -> list[str]:
-        if self.aligned or rule == Rule.NOT_FINITE:
-            return []
-        if rule == Rule.PARTIAL:
-            without = ", or without the pairs of identical words" * bool(self.pairs)
-            return [f"If that part is the one you mean, use the map. If not, try without its rows{without}."]
-        if rule == Rule.IMPROVABLE:
-            return ["Try aligning from this map, with initial= or --initial."]
-        if rule == Rule.CLUSTERS:
-            return ["Unrelated clusters can overlay too. Try the map on a few rows whose cluster you know."]
-        if rule == Rule.AMBIGUOUS:
-            return [f"Try {'more' if self.pairs else 'a few'} known pairs, which can tell them apart."]
-        words = not by_distance(int(self.dimension))
-        ways = {
-            "a small dictionary": not self.pairs,
-            "a larger dictionary": 0 < self.pairs < self.words // 4,
-            "rows sorted by frequency": words and not self.ordered,
-            "a search, by jgalign.align": not self.starts,
-            "more starts": self.starts > 0,
-            "vectors trained on more alike data": words,
-        }
-        *others, last = (way for way, fits in ways.items() if fits)
-        trust = ["If you trust the pairs, fit maps by them alone."] * bool(self.pairs)
-        return [f"Try {', '.join(others)}{' or ' * bool(others)}{last}.", *trust]
+    def _remedies(self) -> str:
+        search = "more starts" if self.starts else "a search, by jgalign.align"
+        if not self.pairs:
+            return f"Try a small dictionary, {search}, or more alike data."
+        larger = "a larger dictionary, " if self.pairs < SMALL_DICTIONARY * self.words else ""
+        return f"Try {larger}{search}, or more alike data. If you trust the pairs, fit maps by them alone."
+
+
+def no_status(dtype: np.dtype) -> Status:
+    """The status before any map is judged."""
+    dtypes = {Float: dtype, Int: np.int32, Bool: bool}
+    zeros = Status._make(np.zeros((), dtypes[field.dtype]) for field in Status.__annotations__.values())
+    return zeros._replace(code=np.int32(Code.FAILED), rule=np.int32(Rule.CHANCE))  # type: ignore[arg-type]

@@ -8,10 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 
 import jgalign
-from jgalign.alignment import search
 from jgalign.cli import results
 from jgalign.cli.console import ProgressLine, require_plots
 from jgalign.cli.tables import check_dimension, check_words, embedding_of, gold_rows, read_sides
@@ -42,16 +40,10 @@ def run(options: argparse.Namespace) -> int:
         dictionary, counts = results.known_rows(options, lexicon, *words, identical=options.identical)
         times.append(time.monotonic())
 
-        states: list[search.State] = []
         key, sides = jax.random.key(options.seed), (embedding_of(tables[0]), embedding_of(tables[1]))
-        masks = [np.ones(len(side), bool) for side in words]
-        if isinstance(config, jgalign.PaperConfig):
-            mapping, status = jax.device_get(jgalign.align_with_progress(key, *sides, config, progress=progress))
-        else:
-            given: dict[str, Any] = {"dictionary": dictionary, "initial": initial, "searched": states.append}
-            mapping, status, *masks = jax.device_get(
-                jgalign.align_words(key, *sides, words, config, progress=progress, **given)
-            )
+        given: dict[str, Any] = {"dictionary": dictionary, "initial": initial, "progress": progress}
+        result = jgalign.align_words(key, *sides, words, config, return_curves=True, **given)
+        (mapping, status, *masks), curves = jax.device_get(result)
         times.append(time.monotonic())
 
         progress("writing")
@@ -69,7 +61,7 @@ def run(options: argparse.Namespace) -> int:
             from jgalign.report.page import page
 
             progress("drawing")
-            content = page(report, states[-1] if states else None, mapping, tables, gold)
+            content = page(report, curves, mapping, tables, gold)
             (folder / (prefix + results.PAGE)).write_text(content, encoding="utf-8", errors="backslashreplace")
     return results.close(options, report, tables, bool(status.aligned))
 

@@ -13,7 +13,8 @@ import jax
 import numpy as np
 
 import jgalign
-from jgalign.alignment.status import Rule, Status
+from jgalign.alignment.rules import Rule
+from jgalign.alignment.status import Status
 from jgalign.cli.console import DONE, NOT_ALIGNED, conclude, warn
 from jgalign.cli.tables import mapped, write_mapped
 from jgalign.io import lexicon as lexicon_files

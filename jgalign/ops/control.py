@@ -3,14 +3,15 @@
 The package takes `while_loop`, `fori_loop`, `scan` and `switch` from here and not from `jax.lax`.
 """
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool
+from jaxtyping import Array, Bool, Int
 
 Operand = TypeVar("Operand")
 Output = TypeVar("Output")
@@ -123,7 +124,7 @@ def _varying(tree: Tree, axes: set[Any]) -> Tree:
 
 def both_ways(function: Callable[[Operand, Operand], Tree], first: Operand, second: Operand) -> tuple[Tree, Tree]:
     """`function(first, second)` and `function(second, first)`, compiled only once if the two have one shape."""
-    if jax.tree.map(jnp.shape, jax.tree.leaves(first)) != jax.tree.map(jnp.shape, jax.tree.leaves(second)):
+    if _layout(first) != _layout(second):
         return function(first, second), function(second, first)
     ways = jax.lax.map(
         lambda forth: function(choose(forth, first, second), choose(forth, second, first)), jnp.array([True, False])
@@ -131,13 +132,35 @@ def both_ways(function: Callable[[Operand, Operand], Tree], first: Operand, seco
     return jax.tree.map(lambda leaf: leaf[0], ways), jax.tree.map(lambda leaf: leaf[1], ways)
 
 
-def repeat(wanted: Callable[[Tree], Bool[Array, ""]], turn: Callable[[Tree], Tree], state: Tree) -> Tree:
-    """Apply `turn` while it is `wanted`."""
-    while not traced(going := wanted(state)):
-        if not going:
-            return state
-        state = turn(state)
-    return jax.lax.while_loop(wanted, turn, state)
+def _layout(tree: Any) -> tuple[Any, ...]:
+    """What two trees must share for one program to serve both."""
+    leaves, structure = jax.tree.flatten(tree)
+    return structure, *((np.shape(leaf), jnp.result_type(leaf)) for leaf in leaves)
+
+
+def pick(index: Int[Array, ""] | int, options: Sequence[Any], use: Callable[[Any], Tree]) -> Tree:
+    """`use(options[index])`, where the options are pytrees. Those that differ only in their numbers share one branch.
+
+    Under `vmap`, only the chosen branch runs as long as `index` is the same for the whole batch.
+    """
+    if not traced(index):
+        return use(options[index])
+    groups: dict[Any, list[int]] = {}
+    for place, option in enumerate(options):
+        groups.setdefault(_layout(option), []).append(place)
+    branches, places = np.zeros((2, len(options)), np.int32)
+    for branch, members in enumerate(groups.values()):
+        branches[members], places[members] = branch, range(len(members))
+
+    def use_member(members: list[int], place: Array) -> Tree:
+        def member(*leaves: Any) -> Array:
+            return leaves[0] if len(leaves) == 1 else jnp.asarray(leaves)[place]  # type: ignore[no-any-return]
+
+        return use(jax.tree.map(member, *(options[each] for each in members)))
+
+    uses = [functools.partial(use_member, members) for members in groups.values()]
+    result: Tree = jax.lax.switch(jnp.asarray(branches)[index], uses, jnp.asarray(places)[index])
+    return result
 
 
 def some_turns(

@@ -1,6 +1,8 @@
 """Many runs of `align` as one compiled program, within a memory budget and across devices."""
 
 import functools
+from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +11,10 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, PRNGKeyArray
 
 from jgalign.alignment import paper
-from jgalign.alignment.align import Result, align
+from jgalign.alignment.align import align
 from jgalign.alignment.config import Config, PaperConfig
+from jgalign.alignment.schedule import Start, StartFunction, as_pytrees
+from jgalign.alignment.spelling import Vocabularies
 from jgalign.embedding import Embedding, as_embedding
 from jgalign.ops.buckets import bucket
 from jgalign.ops.compiling import stage
@@ -32,10 +36,13 @@ def sweep(
     target: Embedding | ArrayLike,
     config: Config | PaperConfig | None = None,
     *,
-    dictionary: ArrayLike | None = None,
     memory: int | None = None,
     mesh: Mesh | None = None,
-) -> Result:
+    starts: Sequence[Start | StartFunction] | None = None,
+    words: Vocabularies | None = None,
+    return_curves: bool = False,
+    **options: Any,
+) -> Any:
     """`align` for every key and every value of the settings, which broadcast against each other.
 
     Args:
@@ -44,10 +51,13 @@ def sweep(
         target: As in `align`.
         config: Its rates and weights may be arrays. Keys of shape (seeds, 1) and a rate of shape
             (rates,) give a result of shape (seeds, rates).
-        dictionary: As in `align`.
         memory: The bytes that a device may spend on runs side by side; by default half of its memory. A CPU gains
             nothing by that, and by default makes one run at a time.
         mesh: Devices to share the runs among; see `device_mesh`.
+        starts: As in `align`. They must be traceable.
+        words: As in `align`.
+        return_curves: As in `align`.
+        options: The other options of `align`, which all runs share.
 
     >>> x = jax.random.normal(jax.random.key(0), (200, 2))
     >>> keys, config = jax.random.split(jax.random.key(1), (3, 1)), Config(epsilon=jnp.array([0.03, 0.05]))
@@ -61,11 +71,10 @@ def sweep(
     if memory is None:
         device = (jax.local_devices() if mesh is None else mesh.local_devices)[0]
         memory = 0 if device.platform == "cpu" else (device.memory_stats() or {}).get("bytes_limit", 2 * MEMORY) // 2
-    pairs = None if dictionary is None else jnp.asarray(dictionary)
-    result: Result = _sweep(
-        keys, source, target, config, pairs, max(memory // run_bytes(source, target, config), 1), mesh
-    )
-    return result
+    arrays = {name: jnp.asarray(value) if isinstance(value, list) else value for name, value in options.items()}
+    inputs = {"source": source, "target": target, "starts": None if starts is None else as_pytrees(starts), **arrays}
+    most = max(memory // run_bytes(source, target, config), 1)
+    return _sweep(keys, config, inputs, words and tuple(map(tuple, words)), return_curves, most, mesh)
 
 
 def run_bytes(source: Embedding, target: Embedding, config: Config | PaperConfig) -> int:
@@ -82,16 +91,16 @@ def run_bytes(source: Embedding, target: Embedding, config: Config | PaperConfig
     return source.mean.dtype.itemsize * (PLANS * start**2 + BLOCKS * scores + COPIES * refined * dimension)
 
 
-@functools.partial(stage, static=("most", "mesh"), effort="reduced")
+@functools.partial(stage, static=("words", "return_curves", "most", "mesh"), effort="reduced")
 def _sweep(
     keys: Array,
-    source: Embedding,
-    target: Embedding,
     config: Config | PaperConfig,
-    pairs: Array | None,
+    inputs: dict[str, Any],
+    words: Any,
+    return_curves: bool,
     most: int,
     mesh: Mesh | None,
-) -> Result:
+) -> Any:
     shape = jnp.broadcast_shapes(keys.shape, *(jnp.shape(leaf) for leaf in jax.tree.leaves(config)))
     runs = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, shape).ravel(), (keys, config))
     count, devices = len(runs[0]), 1 if mesh is None else mesh.size
@@ -102,14 +111,13 @@ def _sweep(
     side_by_side = -(-count // (devices * chunks))
     places = padded(jnp.arange(count), devices * chunks * side_by_side, mode="edge")
 
-    def share(runs: tuple[Array, Config | PaperConfig], inputs: tuple[Embedding, Embedding, Array | None]) -> Result:
-        def run(each: tuple[Array, Config | PaperConfig]) -> Result:
-            return align(each[0], inputs[0], inputs[1], each[1], dictionary=inputs[2])
+    def share(runs: tuple[Array, Config | PaperConfig], inputs: dict[str, Any]) -> Any:
+        def run(each: tuple[Array, Config | PaperConfig]) -> Any:
+            return align(each[0], config=each[1], words=words, return_curves=return_curves, **inputs)  # type: ignore[call-overload]
 
-        results: Result = jax.lax.map(run, runs, batch_size=side_by_side if side_by_side > 1 else None)
+        results = jax.lax.map(run, runs, batch_size=side_by_side if side_by_side > 1 else None)
         return results if mesh is None else jax.lax.all_gather(results, AXIS, tiled=True)
 
     every = share if mesh is None else on_each(share, mesh, SPLIT, WHOLE)
-    results = every(jax.tree.map(lambda leaf: leaf[places], runs), (source, target, pairs))
-    shaped: Result = jax.tree.map(lambda leaf: leaf[:count].reshape(shape + leaf.shape[1:]), results)
-    return shaped
+    results = every(jax.tree.map(lambda leaf: leaf[places], runs), inputs)
+    return jax.tree.map(lambda leaf: leaf[:count].reshape(shape + leaf.shape[1:]), results)

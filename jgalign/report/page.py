@@ -9,7 +9,8 @@ import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
-from jgalign.alignment import evidence, search, verdict
+from jgalign.alignment.rules import Rule
+from jgalign.alignment.state import Curves
 from jgalign.embedding import Embedding
 from jgalign.evaluation.translation import listed_ranks, precision_by_confidence
 from jgalign.io.vectors import Table
@@ -34,26 +35,11 @@ EVIDENCE = {
     "target_share": "The same for the target.",
     "starts": "Starts made. The verdict does not look at them.",
 }
-_ABOVE = f"contrast is at least {verdict.MIN_CONTRAST} and significance at least {verdict.MIN_SIGNIFICANCE:g}"
-_HALF_WAY = (verdict.MIN_CONTRAST + verdict.CLEAR_CONTRAST) / 2
-RULES = {
-    "not_finite": "a number is not finite",
-    "partial": f"contrast is at least {verdict.CLEAR_CONTRAST}, but a side's share is under {verdict.MIN_SHARE}",
-    "improvable": f"self-learning leads to a right map, but kept is under {evidence.MIN_KEPT}",
-    "clear": f"contrast is at least {verdict.CLEAR_CONTRAST} and significance at least {verdict.MIN_SIGNIFICANCE:g}",
-    "tie_broken": "one side is a copy of the other, and held_out is over 0.5",
-    "ranks": f"{_ABOVE}, and ranks is at least {verdict.MIN_RANKS}",
-    "dictionary": f"contrast is at least {_HALF_WAY:g}, the rows are in no order, and the known pairs hold",
-    "ambiguous": "one side is a copy of the other, but under a mirrored map too",
-    "weak": f"contrast is at least {verdict.MIN_CONTRAST}, but no rule that accepts a map holds",
-    "clusters": f"the clouds lie {verdict.MIN_OVERLAY:.0%} closer than under mirror images, and no stronger rule holds",
-    "chance": f"contrast is under {verdict.MIN_CONTRAST}, or significance under {verdict.MIN_SIGNIFICANCE / 2:g}",
-}
 
 
 def page(
     report: dict[str, Any],
-    state: search.State | None,
+    curves: Curves,
     mapping: Mapping,
     tables: tuple[Table, Table],
     gold: dict[int, list[int]],
@@ -86,19 +72,18 @@ def page(
     content: str = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
         report=report,
         clouds=_image(plots.clouds(before, after, names)),
-        rule=RULES[report["rule"]],
+        rule=Rule[report["rule"].upper()].entry.condition,
         evidence=[(name, report["evidence"][name], text) for name, text in EVIDENCE.items()],
-        convergence=state and _convergence(state),
+        convergence=curves.made.any() and _convergence(curves),
         accuracy=gold and _accuracy(indices, confidence, len(words[1]), gold),
         samples=samples,
     )
     return content + "\n"
 
 
-def _convergence(state: search.State) -> str:
-    contrasts, best = np.asarray(state.contrasts)[: int(state.starts)], float(state.status.contrast)
-    distances = np.asarray(state.distances)[: len(contrasts)]
-    return _image(plots.convergence(distances, contrasts, int(np.argmax(contrasts == best))))
+def _convergence(curves: Curves) -> str:
+    made, contrasts, distances = map(np.asarray, curves)
+    return _image(plots.convergence(distances[made], contrasts[made], int(contrasts[made].argmax())))
 
 
 def _accuracy(indices: np.ndarray, confidence: np.ndarray, targets: int, gold: dict[int, list[int]]) -> dict[str, Any]:

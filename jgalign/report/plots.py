@@ -49,7 +49,7 @@ def convergence(curves: np.ndarray, contrasts: np.ndarray, best: int) -> Figure:
     axes = figure.subplots()
     for start, curve in enumerate(curves):
         values = np.trim_zeros(curve, "b")
-        label = f"start {start + 1}: contrast {contrasts[start]:.2f}" + ", best" * (start == best)
+        label = f"start {start + 1}: contrast {contrasts[start]:.2f}" + (", highest" if start == best else "")
         axes.plot(np.arange(len(values)) + 1, values, ".-", linewidth=2.5 if start == best else 1, label=label)
     axes.set(xlabel="round of self-learning", ylabel="squared distance to nearest neighbour")
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]

@@ -3,11 +3,11 @@
 import jax
 import numpy as np
 import pytest
+from jgalign.alignment.parts import fitted_part
 
 import jgalign
 from jgalign.alignment import search
-from jgalign.alignment.parts import fitted_part
-from jgalign.alignment.status import Rule
+from jgalign.alignment.rules import Rule
 from tests.planted import clustered, copy_of, normal, recovered, rotation, topics, unit
 
 KEY = jax.random.key(0)

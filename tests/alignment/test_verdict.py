@@ -5,7 +5,7 @@ import pytest
 import jgalign
 from jgalign import Mapping
 from jgalign.alignment.evidence import Evidence, Measure
-from jgalign.alignment.status import Rule
+from jgalign.alignment.rules import Rule
 from jgalign.alignment.verdict import conclude
 from tests.planted import clustered, copy_of, normal, rotation
 

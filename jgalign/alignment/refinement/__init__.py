@@ -4,7 +4,7 @@ import dataclasses
 import functools
 
 import jax.numpy as jnp
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from jgalign.alignment.fits import (
     Moments,
@@ -20,7 +20,7 @@ from jgalign.alignment.refinement.loop import Info, State, init, known_moments, 
 from jgalign.alignment.refinement.splits import split_regions, split_words
 from jgalign.mapping import Mapping, SpaceMap
 from jgalign.ops.compiling import stage
-from jgalign.ops.control import refuse_gradients
+from jgalign.ops.control import choose, refuse_gradients, when
 from jgalign.ops.normalise import unit
 from jgalign.ops.orthogonal import nearest_orthogonal
 from jgalign.ops.products import matmul
@@ -45,14 +45,18 @@ __all__ = [
     "split_words",
     "step",
 ]
+# A thorough refinement has this many times the rows and the rounds.
+THOROUGH_WORDS, THOROUGH_ROUNDS = 2, 10
 
 
 @usual_promotion
-@functools.partial(stage, static=("thorough",))
-def refine(key: PRNGKeyArray, mapping: Mapping, problem: Problem, *, thorough: bool = False) -> Mapping:
+def refine(
+    key: PRNGKeyArray, mapping: Mapping, problem: Problem, *, thorough: Bool[Array, ""] | bool = False
+) -> Mapping:
     """The mapping that self-learning reaches from any `mapping`, with the problem's known pairs if it has any.
 
-    A `thorough` refinement has twice the words and ten times the rounds, by which a hard pair goes on gaining.
+    The matcher and the fit are those of the problem's `Config.geometry`. A `thorough` refinement has twice the rows
+    and ten times the rounds, which helps a hard pair.
 
     >>> import jax
     >>> from jgalign import prepare
@@ -63,15 +67,25 @@ def refine(key: PRNGKeyArray, mapping: Mapping, problem: Problem, *, thorough: b
     """
     mapping, problem = refuse_gradients((mapping, problem), "refine")
     config = problem.config
-    words, rounds = config.refine_words * (2 if thorough else 1), config.refine_rounds * (10 if thorough else 1)
-    matcher, fit = (mutual_matches, fit_similarity) if problem.by_distance else (frequency_matches, fit_reweighted)
-    last = learn(key, init(mapping, problem, words), rounds, matcher, fit, split_words).last
-    return _pure_rotation(last.plans[0], problem, words) if config.orthogonal else last.mapping
+    words = config.refine_words * THOROUGH_WORDS, config.refine_words
+    rounds = config.refine_rounds * THOROUGH_ROUNDS, config.refine_rounds
+    if config.refine_words >= max(len(cloud.present) for cloud in problem.clouds):
+        # Both kinds see every row, so they share one program.
+        return _refine(key, mapping, problem, choose(thorough, *rounds), words[1])
+    quick = when(thorough ^ True, lambda key: _refine(key, mapping, problem, rounds[1], words[1]), key, None)
+    return when(thorough, lambda key: _refine(key, mapping, problem, rounds[0], words[0]), key, quick)
+
+
+@functools.partial(stage, static=("words",))
+def _refine(key: PRNGKeyArray, mapping: Mapping, problem: Problem, rounds: Int[Array, ""] | int, words: int) -> Mapping:
+    geometry = problem.geometry
+    last = learn(key, init(mapping, problem, words), rounds, geometry.matcher, geometry.fit, split_words).last
+    return _pure_rotation(last.plans[0], problem, words) if problem.config.orthogonal else last.mapping
 
 
 def _pure_rotation(plan: Plan, problem: Problem, words: int) -> Mapping:
     """Procrustes on the raw pairs' directions. The side with fewer dimensions is padded with zeros."""
-    x, y = (unit(cloud.embedding.mean[cloud.head(words)]) for cloud in problem[:2])
+    x, y = (unit(cloud.embedding.mean[cloud.head(words)]) for cloud in problem.clouds)
     cross, size = matmul(x.T, plan.times(y)), max(x.shape[1], y.shape[1])
     identities = (SpaceMap.affine(jnp.eye(side.shape[1], dtype=x.dtype)) for side in (x, y))
     directions = Mapping(*(dataclasses.replace(side, on_sphere=True) for side in identities))

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jgalign.alignment.fits import Moments, fit_reweighted
+from jgalign.alignment.geometry import Fit, Matcher
 from jgalign.alignment.matchers import Plan, frequency_matches
 from jgalign.alignment.problem import Points, Problem
 from jgalign.alignment.refinement.splits import split_words
@@ -19,12 +20,11 @@ from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
 from jgalign.ops.spectral import matrix_powers, principal_axes
 
-Matcher = Callable[[Points, Points], Plan]
-# A fit takes the moments of every two spaces, and gives each space an affine map.
-Fit = Callable[..., Sequence[SpaceMap]]
 Split = Callable[[PRNGKeyArray, Points], Bool[Array, " n"]]
 # A known pair weighs this much, beside a learned one's half.
 KNOWN_WEIGHT = 1.5
+# `learn` records the distances of this many rounds.
+CURVE_ROUNDS = 5
 
 
 class State(NamedTuple):
@@ -73,7 +73,7 @@ def init(mapping: Mapping, problem: Problem, words: int, frames: Mapping | None 
 
     The fits see the words under `frames`: by default normalised, in all their dimensions.
     """
-    clouds = problem[:2]
+    clouds = problem.clouds
     frames = Mapping(*(cloud.normalisation for cloud in clouds)) if frames is None else frames
     spaces = tuple(cloud.points(cloud.head(words), frame) for cloud, frame in zip(clouds, frames, strict=True))
     mapped = [side.apply(cloud.embedding.mean[cloud.head(words)]) for side, cloud in zip(mapping, clouds, strict=True)]
@@ -177,7 +177,7 @@ def _with(known: Moments | None, share: float, moments: Moments) -> Moments:
 
 
 class Learned(NamedTuple):
-    """The first round's first plan, what the last round found, and each one's `Plan.distance`."""
+    """The first round's first plan, what the last round found, and the `Plan.distance` of the first rounds."""
 
     first: Plan
     last: Info
@@ -185,21 +185,17 @@ class Learned(NamedTuple):
 
 
 def learn(
-    key: PRNGKeyArray,
-    state: State,
-    rounds: int,
-    matcher: Matcher,
-    fit: Fit,
-    split: Split | None,
-    until: Int[Array, ""] | None = None,
+    key: PRNGKeyArray, state: State, rounds: Int[Array, ""] | int, matcher: Matcher, fit: Fit, split: Split | None
 ) -> Learned:
-    """So many `rounds` of `step`, or fewer if `until` says so. The distances of rounds that are not made are 0."""
+    """So many `rounds` of `step`. The distances of rounds that are not made are 0."""
 
     def turn(index: Array, carry: tuple[State, Learned]) -> tuple[State, Learned]:
         state, info = step(jax.random.fold_in(key, index), carry[0], matcher, fit, split)
         (first, _, distances), plan = carry[1], info.plans[0]
-        return state, Learned(choose(index == 0, plan, first), info, distances.at[index].set(plan.distance))
+        return state, Learned(
+            choose(index == 0, plan, first), info, distances.at[index].set(plan.distance, mode="drop")
+        )
 
     nothing = blank(lambda state: step(key, state, matcher, fit, split)[1], state)
-    learned = Learned(nothing.plans[0], nothing, jnp.zeros(rounds, state.mapped[0].dtype))
-    return jax.lax.fori_loop(0, rounds if until is None else until, turn, (state, learned))[1]
+    learned = Learned(nothing.plans[0], nothing, jnp.zeros(CURVE_ROUNDS, state.mapped[0].dtype))
+    return jax.lax.fori_loop(0, rounds, turn, (state, learned))[1]

@@ -28,12 +28,11 @@ GROWTH_DIMENSION, GROWTH_WHITENING, GROWTH_ROUNDS = 100, 0.3, 80
 def component_start(key: PRNGKeyArray, problem: Problem) -> Mapping:
     """Match the two sides' skewed axes, and grow that partly right map by self-learning with regions held out."""
     if problem.by_distance:
-        raise ValueError("component_start needs more dimensions; use transport_start")
+        raise ValueError("component_start needs the geometry SPHERE; use transport_start")
     component_key, growth_key = jax.random.split(key)
     words = problem.config.search_words
     x, y = problem.heads(2 * words)
-    dimension = min(cloud.embedding.mean.shape[1] for cloud in problem[:2])
-    cross = matched_components(component_key, x, y, min(x.vectors.shape[1], int(COMPONENT_SHARE * dimension)))
+    cross = matched_components(component_key, x, y, min(x.vectors.shape[1], int(COMPONENT_SHARE * problem.dimension)))
     left, right = (whitened(*principal_axes(side.vectors, GROWTH_DIMENSION), GROWTH_WHITENING) for side in (x, y))
     frames, cross = Mapping(x.frame.then(left), y.frame.then(right)), matmul(matmul(left.T, cross), right)
     if (known := known_moments(problem, frames)) is not None:

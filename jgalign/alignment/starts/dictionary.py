@@ -2,7 +2,6 @@
 
 from jaxtyping import PRNGKeyArray
 
-from jgalign.alignment.fits import fit_rotation, fit_similarity
 from jgalign.alignment.problem import Problem
 from jgalign.alignment.refinement.loop import known_moments
 from jgalign.mapping import Mapping, SpaceMap
@@ -18,6 +17,4 @@ def dictionary_start(key: PRNGKeyArray, problem: Problem) -> Mapping:
     moments = known_moments(problem, frames)
     if moments is None:
         raise ValueError("dictionary_start needs known pairs: pass dictionary=")
-    return Mapping(
-        *map(SpaceMap.followed_by, frames, (fit_similarity if problem.by_distance else fit_rotation)(moments))
-    )
+    return Mapping(*map(SpaceMap.followed_by, frames, problem.geometry.trial_fit(moments)))

@@ -19,14 +19,21 @@ from jgalign.retrieval.sides import Side
 
 # So many pairs of patches are tried, on so many points, for so many rounds.
 TRIALS, PROBES, GROWTH_ROUNDS = 64, 100, 12
+# A patch has three more points than dimensions, and its shape lists the distance of every two.
+MAX_DIMENSION = 16
+
+
+def suits_patches(problem: Problem) -> bool:
+    """Whether `patch_start` takes this problem."""
+    return problem.by_distance and problem.dimension <= MAX_DIMENSION
 
 
 @usual_promotion
 @stage
 def patch_start(key: PRNGKeyArray, problem: Problem) -> Mapping:
     """Fit each of the likest pairs of patches, grow those maps, and keep the one that lays most points on points."""
-    if not problem.by_distance:
-        raise ValueError("patch_start needs fewer dimensions; use transport_start")
+    if not suits_patches(problem):
+        raise ValueError(f"patch_start needs the geometry EUCLIDEAN and up to {MAX_DIMENSION} dimensions")
     x, y = problem.heads(problem.config.most_words)
     (x_patches, x_shapes, x_spacing), (y_patches, y_shapes, y_spacing) = both_ways(lambda side, _: _patches(side), x, y)
     likest, scores = closest(x_shapes, y._replace(vectors=y_shapes))

@@ -75,10 +75,11 @@ def transport_start(key: PRNGKeyArray, problem: Problem, recipe: Recipe | None =
 @stage
 def _relaxed(key: PRNGKeyArray, problem: Problem, recipe: Recipe) -> Relaxed:
     config = problem.config
+    recipe = Recipe(*(jnp.asarray(value, problem.source.axes.dtype) for value in recipe))
     # Equal shares of two vocabularies match only if neither is much the longer.
-    words = min(config.start_words, 3 * min(len(cloud.present) for cloud in problem[:2]) // 2)
+    words = min(config.start_words, 3 * min(len(cloud.present) for cloud in problem.clouds) // 2)
     limit = 3 * jnp.minimum(problem.source.present.sum(), problem.target.present.sum()) // 2
-    sides = [(cloud.points(cloud.head(words)), cloud.embedding.mean[cloud.head(words)]) for cloud in problem[:2]]
+    sides = [(cloud.points(cloud.head(words)), cloud.embedding.mean[cloud.head(words)]) for cloud in problem.clouds]
     (x, source_hint), (y, target_hint) = both_ways(lambda side, _: _reduced(*side, recipe, limit), *sides)
     known = known_moments(problem, Mapping(x.frame, y.frame))
     rotation = relaxation_start(

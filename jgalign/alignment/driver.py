@@ -1,0 +1,165 @@
+"""The one loop under every way to align: each step makes a map, the map is examined, and the best one is kept.
+
+On concrete values this is a Python loop over compiled stages, and only the stages that the run reaches are compiled.
+Under a transformation it is one `fori_loop`, in whose body each stage appears once. The loop's index is the same for
+all runs of a `vmap`, so a step runs only its own stage, and is skipped if no run needs it.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.tree_util import Partial
+from jaxtyping import Array, Int, PRNGKeyArray
+
+from jgalign.alignment import verdict
+from jgalign.alignment.copies import outside_copy
+from jgalign.alignment.evidence import enter, examine, trial_frames
+from jgalign.alignment.problem import Dictionary, Problem
+from jgalign.alignment.refinement import loop
+from jgalign.alignment.schedule import Finish, Start
+from jgalign.alignment.spelling import Spelling, with_guesses
+from jgalign.alignment.state import Best, Curves, Pairs, State, View
+from jgalign.alignment.status import no_status
+from jgalign.mapping import Mapping, check_mapping
+from jgalign.ops.compiling import stage
+from jgalign.ops.control import blank, choose, fetched, finite_only, pick, traced, when
+from jgalign.settings import Progress, silent
+
+# Gives the `Spelling`, which on the host is computed only if a step needs it.
+LazySpelling = Callable[[], Spelling]
+
+
+def run(
+    key: PRNGKeyArray,
+    problem: Problem,
+    starts: Sequence[Start],
+    finishes: Sequence[Finish],
+    spelling: LazySpelling | None = None,
+    progress: Progress = silent,
+) -> State:
+    """Make the starts that are needed, and then the finishes. The first finish must always be needed."""
+    steps: list[Start | Finish] = [*starts, *finishes]
+    state = _first_state(problem, starts)
+
+    def turn(index: Int[Array, ""] | int, state: State) -> State:
+        needed = pick(index, [Partial(step.needed) for step in steps], lambda needed: needed(state, problem))
+        needed &= fetched(problem.finite)[1] | (index >= len(starts))
+        return when(needed, lambda key: _step(key, index, steps, state, problem, spelling, progress), key, state)
+
+    if traced((key, problem, starts)):
+        seen = _seen(problem, state.best.view, spelling)[0]
+        state = state._replace(mapping=blank(finishes[0].make, key, seen, state))
+        state = jax.lax.fori_loop(0, len(steps), turn, state)
+    else:
+        for index in range(len(steps)):
+            state = turn(index, state)
+    status = state.status._replace(starts=state.curves.made.sum(dtype=np.int32))
+    return state._replace(mapping=finite_only(state.mapping), status=status)
+
+
+def _first_state(problem: Problem, starts: Sequence[Start]) -> State:
+    dtype, count = problem.source.axes.dtype, len(starts)
+    mapping = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), jax.eval_shape(trial_frames, problem))
+    status = no_status(dtype)
+    source_mask, target_mask = (np.ones(len(cloud.present), bool) for cloud in problem.clouds)
+    masks = (source_mask, target_mask) if any(start.without_copy for start in starts) else None
+    view: Any = np.int32(0), np.int32(Pairs.GIVEN), masks
+    curves: Any = np.zeros(count, bool), np.zeros(count, dtype), np.zeros((count, loop.CURVE_ROUNDS), dtype)
+    return State(Best(mapping, status, View(*view), np.False_), mapping, status, Curves(*curves))  # type: ignore[arg-type]
+
+
+def _step(
+    key: PRNGKeyArray,
+    index: Int[Array, ""] | int,
+    steps: Sequence[Start | Finish],
+    state: State,
+    problem: Problem,
+    spelling: LazySpelling | None,
+    progress: Progress,
+) -> State:
+    """Make one step's map, examine it, and update the state."""
+    xp = jnp if traced(index) else np
+
+    def field(name: str, dtype: type = bool) -> Any:
+        """The step's field of this name, or 0 if that kind of step has none."""
+        return xp.asarray([getattr(step, name, 0) for step in steps], dtype)[index]
+
+    best, starts = state.best, len(state.curves.made)
+    is_start, order = xp.asarray(index < starts), field("order", np.int32)
+    if not traced(index):
+        progress(*(("search", index, starts) if is_start else (steps[index].name, 0, 1)))  # type: ignore[union-attr,arg-type]
+    key = choose(is_start, _fold_in(key, index), key)
+
+    # A start sees the problem in its own way, and a finish as the best start did.
+    masks = jax.tree.map(xp.ones_like, best.view.masks)
+    if masks is not None:
+        masks = when(
+            field("without_copy"), lambda partial: outside_copy(partial, best.status, problem), best.mapping, masks
+        )
+    view = choose(is_start, View(order, field("pairs", np.int32), masks), best.view)
+    seen, dictionary = _seen(problem, view, spelling)
+    judged = seen.reordered(order - view.order)
+
+    def make(option: Partial) -> tuple[loop.State, Mapping]:
+        made, finished = option(key, seen, state)
+        return enter(made, judged), finished
+
+    makers = [Partial(_start if isinstance(step, Start) else _finish, step.make) for step in steps]
+    entered, finished = pick(index, makers, make)
+    if not (traced(index) or is_start):
+        progress("verdict", 0, 1)
+    # The dictionary is evidence on every map, whether or not its start used it.
+    evidence, learned, distances = examine(key, entered, judged._replace(dictionary=dictionary), is_start)
+    _, (evidence, distances) = fetched((evidence, distances))
+    # The search keeps the self-learned map, so it does not penalise a start for differing from that map.
+    status = verdict.conclude(evidence._replace(kept=xp.where(is_start, 1, evidence.kept)))
+    status = status._replace(ordered=status.ordered & (order == 0))
+
+    # Known pairs that an aligned map disagrees with stay out of its refinement.
+    pairs = xp.where(status.aligned & status.disputed, np.int32(Pairs.NONE), view.pairs)
+    candidate = Best(learned, status, view._replace(pairs=pairs), field("costly"))
+    better_start = ~state.curves.made.any() | (verdict.standing(status) > verdict.standing(best.status))
+    better_finish = field("replaces") | (verdict.standing(status) > verdict.standing(state.status))
+    here = xp.arange(starts) == index
+    return State(
+        choose(is_start & better_start, candidate, best),
+        *choose(~is_start & better_finish, (finished, status), (state.mapping, state.status)),
+        Curves(
+            state.curves.made | here,
+            xp.where(here, status.contrast, state.curves.contrast),
+            xp.where(here[:, None], distances, state.curves.distance),
+        ),
+    )
+
+
+_fold_in = stage(jax.random.fold_in)
+
+
+def _start(make: Partial, key: PRNGKeyArray, problem: Problem, state: State) -> tuple[Mapping, Mapping]:
+    """The map to examine, and the finished map, which a start leaves as it is."""
+    mapping = make(key, problem)
+    check_mapping(mapping, "what a start returns")
+    return mapping, state.mapping
+
+
+def _finish(make: Partial, key: PRNGKeyArray, problem: Problem, state: State) -> tuple[Mapping, Mapping]:
+    mapping = make(key, problem, state)
+    return mapping, mapping
+
+
+def _seen(problem: Problem, view: View, spelling: LazySpelling | None) -> tuple[Problem, Dictionary | None]:
+    """The problem under a view, and the whole dictionary among the view's rows."""
+    if view.masks is not None:
+        _, (source_mask, target_mask) = fetched(view.masks)
+        problem = when(~(source_mask.all() & target_mask.all()), problem.masked, view.masks, problem)
+    dictionary = problem.dictionary
+    if dictionary is not None:
+        known = fetched(dictionary.known)[1] & (view.pairs != Pairs.NONE.value)
+        problem = problem._replace(dictionary=dictionary._replace(known=known))
+    spelled = view.pairs == Pairs.SPELLED.value
+    if spelling is not None and (traced(problem) or spelled):
+        problem = with_guesses(problem, spelling(), spelled)
+    return problem.reordered(view.order), dictionary

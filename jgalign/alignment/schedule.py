@@ -1,0 +1,270 @@
+"""The default method, as a list of starts and a list of the steps that finish the best one."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jax.tree_util import Partial
+from jaxtyping import Array, Bool, PRNGKeyArray
+
+from jgalign.alignment.problem import Problem
+from jgalign.alignment.refinement import refine
+from jgalign.alignment.refinement.coarse import coarsened
+from jgalign.alignment.refinement.feedback import feed_back
+from jgalign.alignment.rules import CLEAR_CONTRAST, Code, Rule, pairs_hold
+from jgalign.alignment.spelling import Spelling, with_guesses
+from jgalign.alignment.starts import Recipe, component_start, dictionary_start, patch_start, transport_start
+from jgalign.alignment.starts.patches import suits_patches
+from jgalign.alignment.state import Pairs, State
+from jgalign.alignment.status import Status
+from jgalign.mapping import Mapping
+from jgalign.ops.control import fetched, when
+from jgalign.settings import static
+
+StartFunction = Callable[[PRNGKeyArray, Problem], Mapping]
+Condition = Callable[[State, Problem], Bool[Array, ""]]
+# A pair with less contrast than this is hard, and goes on gaining in a thorough refinement.
+EASY_CONTRAST = 0.55
+# With known pairs for this share of the rows, a longer search or refinement has nothing to add.
+AMPLE_PAIRS = 1 / 8
+
+
+def until_clear(state: State, problem: Problem) -> Bool[Array, ""]:
+    """Whether a better start is worth looking for. A map that needed confirmation may be only partly right."""
+    status = state.best.status
+    clear = (status.contrast >= CLEAR_CONTRAST) | (status.rule == Rule.TIE_BROKEN.value) | _ample_pairs(status)
+    return ~(status.aligned & clear)
+
+
+def until_clear_if_ordered(state: State, problem: Problem) -> Bool[Array, ""]:
+    """`until_clear`, for a start that takes the order of the rows for their frequency."""
+    _, (source, target) = fetched([cloud.ordered for cloud in problem.clouds])
+    return until_clear(state, problem) & source & target
+
+
+def until_aligned_if_large(state: State, problem: Problem) -> Bool[Array, ""]:
+    """Whether no start is aligned yet, and both sides have enough rows for a costly one."""
+    return ~state.best.status.aligned & _large(problem)
+
+
+def if_partial(state: State, problem: Problem) -> Bool[Array, ""]:
+    """Whether the best map fits only a part of one side."""
+    return (state.best.status.rule == Rule.PARTIAL.value) & _large(problem)
+
+
+def _ample_pairs(status: Status) -> Bool[Array, ""]:
+    return pairs_hold(status) & (status.pairs >= AMPLE_PAIRS * status.words)
+
+
+def _large(problem: Problem) -> Bool[Array, ""]:
+    source, target = (fetched(cloud.present)[1].sum() >= problem.config.start_words for cloud in problem.clouds)
+    return source & target
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Start:
+    """An entry in the list of starts.
+
+    Attributes:
+        make: A function `(key, problem) -> Mapping`. The problem may have padding, for which `present` is false.
+            Instances of `jax.tree_util.Partial` that differ only in their numbers are compiled once.
+        needed: A function of the driver's state and the problem, which says whether to make the start.
+        order: Which of the clouds' `orders` stands for frequency.
+        pairs: Which pairs the start takes for known.
+        without_copy: Whether it leaves out the part of a side that the best map so far fits.
+        costly: Whether a pair that needs this start is hard, and gets a thorough refinement.
+    """
+
+    make: StartFunction
+    needed: Condition = static(until_clear)
+    order: int = static(0)
+    pairs: Pairs = static(Pairs.GIVEN)
+    without_copy: bool = static(False)
+    costly: bool = static(False)
+
+
+def _transport(order: int = 0, needed: Condition = until_clear, **recipe: float) -> Start:
+    return Start(Partial(transport_start, recipe=Recipe(**recipe)), needed, order)
+
+
+TRANSPORT_STARTS = (
+    _transport(),
+    _transport(order=1),
+    _transport(rank=0.0, profile=3.0, share=1.0),
+    _transport(needed=until_clear_if_ordered, share=1.0, whitening=0.4),
+    _transport(rank=0.0, profile=3.0, share=0.75),
+    _transport(order=2),
+    _transport(needed=until_clear_if_ordered, share=0.5, whitening=0.1),
+    _transport(order=3, share=0.56, whitening=0.25),
+    _transport(order=1, share=0.56, whitening=0.25),
+    _transport(order=4, share=0.56, whitening=0.25),
+)
+# Past the end of that table its starts come again, each time in the next of these shares of their components.
+REPEATED_SHARES = (1, 15 / 16, 14 / 16, 13 / 16, 12 / 16, 11 / 16)
+
+
+def default_starts(problem: Problem, *, words: bool = False) -> list[Start]:
+    """The starts that `align` tries in turn, with those that need spelling if it has `words`.
+
+    >>> from jgalign import prepare
+    >>> len(default_starts(prepare(np.ones((50, 20)), np.ones((50, 20)))))
+    12
+    """
+    config, known = problem.config, problem.dictionary is not None
+    # Known pairs may be wrong, so with a dictionary every other start does without it.
+    ways = (Pairs.GIVEN, Pairs.NONE) if known else (Pairs.GIVEN,)
+    starts = [Start(dictionary_start)] if known else []
+    transport = (replace(start, pairs=pairs) for start in _transport_starts(problem) for pairs in ways)
+    transport_count = config.max_starts - len(starts)
+    if suits_patches(problem):
+        # Of two large clouds in no order, the innermost points have the most in common.
+        starts.append(Start(patch_start, order=len(problem.source.orders) - 1))
+    starts += itertools.islice(transport, transport_count)
+    if _has_costly_starts(problem):
+        component = Start(component_start, until_aligned_if_large, costly=True)
+        if words:
+            spelled = [replace(component, make=dictionary_start), component, component]
+            spelled = [replace(start, pairs=Pairs.SPELLED) for start in spelled]
+            starts += [*spelled, *(replace(start, needed=if_partial, without_copy=True) for start in spelled)]
+        starts += [
+            replace(component, pairs=pairs) for pairs in itertools.islice(itertools.cycle(ways), config.costly_starts)
+        ]
+    return starts
+
+
+def _transport_starts(problem: Problem) -> Iterator[Start]:
+    for share in itertools.cycle(REPEATED_SHARES):
+        for start in TRANSPORT_STARTS:
+            recipe = start.make.keywords["recipe"]  # type: ignore[attr-defined]
+            make = Partial(transport_start, recipe=recipe._replace(share=share * recipe.share))
+            yield replace(start, make=make, order=start.order % len(problem.source.orders))
+
+
+def _has_costly_starts(problem: Problem) -> bool:
+    rows = min(len(cloud.present) for cloud in problem.clouds)
+    return problem.config.costly_starts > 0 and rows >= problem.config.start_words and problem.geometry.on_sphere
+
+
+def listed_starts(
+    problem: Problem,
+    initial: Mapping | None,
+    starts: Sequence[Start | StartFunction] | None,
+    counts: tuple[int, int],
+    *,
+    words: bool,
+) -> list[Start]:
+    """`initial`, and then the user's `starts` or else the default ones. The sides have `counts` rows before padding."""
+    listed = [] if initial is None else [Start(Partial(given, initial))]
+    for start in as_pytrees(default_starts(problem, words=words) if starts is None else starts):
+        if not isinstance(start, Start):
+            start = Start(Partial(_unpadded(counts), start))
+        if start.pairs == Pairs.SPELLED and not words:
+            raise ValueError("a start takes the words that are spelled alike, but there are no words")
+        listed.append(start)
+    if not listed:
+        raise ValueError("starts is empty, and no initial mapping is given")
+    return listed
+
+
+def as_pytrees(starts: Sequence[Start | StartFunction]) -> list[Start | Partial]:
+    """Starts in a form that can be passed to a compiled function."""
+
+    def as_partial(function: StartFunction) -> Partial:
+        if not callable(function):
+            raise TypeError("starts must be functions (key, problem) -> Mapping; a finished mapping goes in initial=")
+        return function if isinstance(function, Partial) else Partial(function)
+
+    return [
+        replace(start, make=as_partial(start.make)) if isinstance(start, Start) else as_partial(start)
+        for start in starts
+    ]
+
+
+def given(mapping: Mapping, *_: object) -> Mapping:
+    """A start or a finish that returns `mapping`."""
+    return mapping
+
+
+@functools.cache
+def _unpadded(counts: tuple[int, int]) -> Callable[..., Mapping]:
+    """Calls a user's function, which sees the rows as they were given."""
+    return lambda start, key, problem: start(key, problem.cut(counts))
+
+
+class Finish(NamedTuple):
+    """A step after the search. Its map is judged as it is, and becomes the result if that verdict is the best so far.
+
+    Attributes:
+        make: A function `(key, problem, state) -> Mapping`. The problem is as the best start saw it.
+        needed: As in `Start`.
+        order: Which of the clouds' `orders` stands for frequency in the verdict.
+        replaces: Whether the map becomes the result whatever its verdict.
+        name: What the progress line calls the step.
+    """
+
+    make: Partial
+    needed: Condition
+    order: int = 0
+    replaces: bool = False
+    name: str = "refinement"
+
+
+def first_finish(make: Partial, name: str = "refinement") -> Finish:
+    """The step that makes the first finished map."""
+    return Finish(make, lambda *_: np.True_, replaces=True, name=name)  # type: ignore[arg-type]
+
+
+def default_finishes(problem: Problem, spelling: Callable[[], Spelling] | None) -> list[Finish]:
+    """The refinements of the best start."""
+    finishes = [first_finish(Partial(functools.partial(_refined, spelling)))]
+    if problem.geometry.on_sphere and not problem.config.orthogonal:
+        finishes.append(
+            Finish(Partial(lambda key, problem, state: coarsened(state.mapping, problem)), _if_coarse, replaces=True)
+        )
+    return finishes
+
+
+def _if_coarse(state: State, problem: Problem) -> Bool[Array, ""]:
+    status = state.status
+    return ((status.rule == Rule.CLUSTERS.value) | (status.rule == Rule.CHANCE.value)) & (status.pairs == 0)
+
+
+def other_orders(problem: Problem) -> list[Finish]:
+    """Verdicts on the same map under each other guess at the frequent rows, where the verdict cannot see all rows."""
+    if max(len(cloud.present) for cloud in problem.clouds) <= problem.config.search_words:
+        return []
+    return [
+        Finish(Partial(_unchanged), _if_undecided, order, name="verdict")
+        for order in range(1, len(problem.source.orders))
+    ]
+
+
+def _unchanged(key: PRNGKeyArray, problem: Problem, state: State) -> Mapping:
+    return state.mapping
+
+
+def _if_undecided(state: State, problem: Problem) -> Bool[Array, ""]:
+    status = state.status
+    return (status.code != Code.NOT_FINITE.value) & ~status.aligned & ~status.ordered
+
+
+def _refined(spelling: Callable[[], Spelling] | None, key: PRNGKeyArray, problem: Problem, state: State) -> Mapping:
+    best, config = state.best, problem.config
+    if problem.by_distance or not config.costly_starts:
+        return refine(key, best.mapping, problem)
+    trusted_pairs = (best.view.pairs != Pairs.NONE.value) & _ample_pairs(best.status)
+    hard = best.status.aligned & ((best.status.contrast < EASY_CONTRAST) | best.costly) & ~trusted_pairs
+    mapping = refine(key, best.mapping, problem, thorough=hard)
+    if spelling is None or config.orthogonal or not _has_costly_starts(problem):
+        return mapping
+
+    def fed_back(mapping: Mapping) -> Mapping:
+        guessed = with_guesses(problem, spelling(), best.view.pairs != Pairs.SPELLED.value)
+        return feed_back(mapping, guessed, spelling())
+
+    return when(hard & _large(problem), fed_back, mapping, mapping)
