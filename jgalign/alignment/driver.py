@@ -103,7 +103,7 @@ def _step(
     seen, dictionary = _seen(problem, view, spelling)
     judged = seen.reordered(order - view.order)
 
-    def make(option: Partial) -> tuple[loop.State, Mapping]:
+    def make(option: Partial) -> tuple[tuple[Array, ...], Mapping]:
         made, finished = option(key, seen, state)
         return enter(made, judged), finished
 
@@ -112,7 +112,7 @@ def _step(
     if not (traced(index) or is_start):
         progress("verdict", 0, 1)
     # The dictionary is evidence on every map, whether or not its start used it.
-    evidence, learned, distances = examine(key, entered, judged._replace(dictionary=dictionary), is_start)
+    evidence, learned, distances = examine(key, entered, judged, dictionary, is_start)
     _, (evidence, distances) = fetched((evidence, distances))
     # The search keeps the self-learned map, so it does not penalise a start for differing from that map.
     status = verdict.conclude(evidence._replace(kept=xp.where(is_start, 1, evidence.kept)))

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jgalign.alignment import measures
 from jgalign.alignment.fits import DEWHITENING
 from jgalign.alignment.matchers import closest
-from jgalign.alignment.problem import AXES, Points, Problem
+from jgalign.alignment.problem import AXES, Dictionary, Points, Problem
 from jgalign.alignment.refinement import loop
 from jgalign.alignment.refinement.splits import split_words
 from jgalign.alignment.rules import MIN_KEPT
@@ -88,20 +88,27 @@ def trial_frames(problem: Problem) -> Mapping:
 
 
 @stage
-def enter(mapping: Mapping, problem: Problem) -> loop.State:
-    """A map of any form, as `examine` takes it."""
+def enter(mapping: Mapping, problem: Problem) -> tuple[Array, ...]:
+    """The rows that `examine` looks at, under a map of any form."""
     # Where points are compared by distance, every mirror image is tried, so half as many rows are used.
     words = -(-problem.config.search_words // 2) if problem.by_distance else problem.config.search_words
-    return loop.init(mapping, problem, words, trial_frames(problem))
+    return loop.placed(mapping, problem, words, min(problem.source.axes.shape[1], AXES // 2))
 
 
 @stage
-def examine(key: PRNGKeyArray, state: loop.State, problem: Problem, rough: Bool[Array, ""] | bool) -> Examined:
-    """Self-learn from a map and from mirror images of it, and measure each.
+def examine(
+    key: PRNGKeyArray,
+    entered: tuple[Array, ...],
+    problem: Problem,
+    dictionary: Dictionary | None,
+    rough: Bool[Array, ""],
+) -> Examined:
+    """Self-learn from a map and from mirror images of it, and measure each. `dictionary` serves only as a test.
 
-    A `rough` map, which is a start, gets all the rounds and the help of the known pairs. Those stay out of all
-    other learning here, so that they cannot sway the geometry.
+    A `rough` map, which is a start, gets all the rounds and the help of the problem's known pairs. Those stay out of
+    all other learning here, so that they cannot sway the geometry.
     """
+    state = loop.placed_state(entered, problem, trial_frames(problem))
     (source, target), dtype = state.spaces, state.mapped[0].dtype
     trials = _trials(key, state, problem, jnp.asarray(rough))
     given, last, distances = jax.tree.map(lambda leaf: leaf[0], trials)
@@ -134,7 +141,7 @@ def examine(key: PRNGKeyArray, state: loop.State, problem: Problem, rough: Bool[
     both = jax.tree.map(lambda *plans: jnp.stack(plans), given, plan)
     order, ranks = jax.vmap(lambda plan: measures.rank_correlations(plan, source, target))(both).max(axis=0)
     sure = mutual & (forth[0] < 1)
-    held_out, pairs = _held_out(last.mapping, problem, len(target.vectors))
+    held_out, pairs = _held_out(last.mapping, problem._replace(dictionary=dictionary), len(target.vectors))
     evidence = Evidence(
         points=measure(within(1)),
         twins=measure(within(0.5)),

@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
 
 
@@ -30,6 +31,11 @@ def average(
     >>> float(average(jnp.array([1.0, 5.0, jnp.inf]), jnp.array([True, True, False])))
     3.0
     """
+    if weights.ndim == 1:
+        # One product gives both sums, and compiles to far less code than two reductions do.
+        columns = jnp.column_stack([values.reshape(len(values), -1), jnp.ones(len(values), values.dtype)])
+        sums = matmul(weights.astype(values.dtype), jnp.where(weights[:, None] > 0, columns, 0))
+        return (sums[:-1] / jnp.where(sums[-1] > 0, sums[-1], 1)).reshape(values.shape[1:])
     weights = weights.astype(values.dtype).reshape(weights.shape + (1,) * (values.ndim - weights.ndim))
     total = weights.sum(axis=0)
     return jnp.sum(jnp.where(weights > 0, values, 0) * weights, axis=0) / jnp.where(total > 0, total, 1)

@@ -14,7 +14,7 @@ from jgalign.alignment.matchers import Plan, frequency_matches
 from jgalign.alignment.problem import Points, Problem
 from jgalign.alignment.refinement.splits import split_words
 from jgalign.mapping import Mapping, SpaceMap
-from jgalign.ops.control import blank, choose
+from jgalign.ops.control import blank, both_ways, choose
 from jgalign.ops.normalise import average, unit
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
@@ -73,22 +73,43 @@ def init(mapping: Mapping, problem: Problem, words: int, frames: Mapping | None 
 
     The fits see the words under `frames`: by default normalised, in all their dimensions.
     """
-    clouds = problem.clouds
-    frames = Mapping(*(cloud.normalisation for cloud in clouds)) if frames is None else frames
-    spaces = tuple(cloud.points(cloud.head(words), frame) for cloud, frame in zip(clouds, frames, strict=True))
-    mapped = [side.apply(cloud.embedding.mean[cloud.head(words)]) for side, cloud in zip(mapping, clouds, strict=True)]
-    # Distances lose their digits far from the origin.
-    centre = average(mapped[1], spaces[1].present) if problem.by_distance else 0
-    mapped = [
-        jnp.where(space.present[:, None], side - centre, 0).astype(space.vectors.dtype)
-        for space, side in zip(spaces, mapped, strict=True)
-    ]
-    width, size = mapped[0].shape[1], min(space.vectors.shape[1] for space in spaces)
-    if width > size:
-        axes = principal_axes(jnp.concatenate(mapped if problem.by_distance else [*map(unit, mapped)]), size)[1]
-        mapped = [matmul(side, axes) for side in mapped]
-    state = State(spaces, tuple(jnp.pad(side, ((0, 0), (0, max(size - width, 0)))) for side in mapped))
-    return state._replace(known=known_moments(problem, frames))
+    frames = Mapping(*(cloud.normalisation for cloud in problem.clouds)) if frames is None else frames
+    size = min(frame.matrix.shape[1] for frame in frames)
+    return placed_state(placed(mapping, problem, words, size), problem, frames)
+
+
+def placed(mapping: Mapping, problem: Problem, words: int, size: int) -> tuple[Float[Array, "_ size"], ...]:
+    """So many `words` of each side under a mapping of any form, in `size` dimensions."""
+
+    def mapped(side: tuple[SpaceMap, Array, Array], _: object) -> Array:
+        space_map, vectors, present = side
+        return jnp.where(present[:, None], space_map.apply(vectors), 0).astype(vectors.dtype)
+
+    present = [cloud.present[cloud.head(words)] for cloud in problem.clouds]
+    vectors = [cloud.embedding.mean[cloud.head(words)] for cloud in problem.clouds]
+    sides = both_ways(mapped, *zip(mapping, vectors, present, strict=True))
+    if problem.by_distance:
+        # Distances lose their digits far from the origin.
+        centre = average(sides[1], present[1])
+        sides = (
+            jnp.where(present[0][:, None], sides[0] - centre, 0),
+            jnp.where(present[1][:, None], sides[1] - centre, 0),
+        )
+    width = sides[0].shape[1]
+    if width <= size:
+        return tuple(jnp.pad(side, ((0, 0), (0, size - width))) for side in sides)
+    both = jnp.concatenate(sides)
+    axes = principal_axes(both if problem.by_distance else unit(both), size)[1]
+    return tuple(matmul(side, axes) for side in sides)
+
+
+def placed_state(mapped: tuple[Array, ...], problem: Problem, frames: Mapping) -> State:
+    """The state in which the problem's most frequent words lie where they were `placed`."""
+    spaces = tuple(
+        cloud.points(cloud.head(len(side)), frame)
+        for cloud, side, frame in zip(problem.clouds, mapped, frames, strict=True)
+    )
+    return State(spaces, mapped, known_moments(problem, frames))
 
 
 def known_moments(problem: Problem, frames: Mapping) -> Moments | None:

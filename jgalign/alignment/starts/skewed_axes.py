@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jgalign.alignment.problem import Points
+from jgalign.ops.control import both_ways
 from jgalign.ops.normalise import lengths, standardised, unit
 from jgalign.ops.orthogonal import nearest_orthogonal
 from jgalign.ops.products import matmul
@@ -21,6 +22,8 @@ ANALYSES, ANALYSIS_STEPS = 10, 25
 # A plan stays soft, so that a doubtful match counts for little. These are for 100 components.
 TEMPERATURES = np.geomspace(0.06, 0.04, 30)
 TRAIT_WEIGHT = 0.04
+# Sinkhorn iterations at each temperature.
+BALANCINGS = 4
 
 
 class Graph(NamedTuple):
@@ -41,8 +44,8 @@ def matched_components(key: PRNGKeyArray, source: Points, target: Points, count:
     Their wrong matches differ, and average out.
     """
 
-    def analyses(key: PRNGKeyArray, side: Points) -> tuple[Array, Graph]:
-        words_key, first_key = jax.random.split(key)
+    def analyses(keyed: tuple[PRNGKeyArray, Points], _: object) -> tuple[Array, Graph]:
+        (words_key, first_key), side = jax.random.split(keyed[0]), keyed[1]
         # Each side is cut short at random, by up to a half, so that starts do not repeat each other's mistakes.
         points, words = side.vectors, side.present.sum() * jax.random.uniform(words_key, minval=0.5)
         weights = (jnp.arange(len(points)) < words).astype(points.dtype)
@@ -58,7 +61,7 @@ def matched_components(key: PRNGKeyArray, source: Points, target: Points, count:
 
         return jax.lax.map(analyse, jax.random.split(first_key, ANALYSES))
 
-    (x, first), (y, second) = map(analyses, jax.random.split(key), (source, target))
+    (x, first), (y, second) = both_ways(analyses, *zip(jax.random.split(key), (source, target), strict=True))
     plans = jax.vmap(graduated_assignment)(first, second)
     return matmul(x.mT, matmul(plans, y)).mean(0)
 
@@ -92,12 +95,8 @@ def describe(scores: Float[Array, "n k"], directions: Float[Array, "k d"], weigh
         return matrix * count / lengths(matrix.ravel())
 
     high, skews = jax.nn.relu(scores - 1), matmul((scores**2).T * weights, scores)
-    relations = [
-        matmul(unit(directions), unit(directions).T),
-        skews + skews.T,
-        correlations(high),
-        correlations(jnp.minimum(jnp.abs(scores), 3)),
-    ]
+    together = jax.vmap(correlations)(jnp.stack([high, jnp.minimum(jnp.abs(scores), 3)]))
+    relations = [matmul(unit(directions), unit(directions).T), skews + skews.T, *together]
     ranks = jnp.log(jnp.arange(len(scores), dtype=scores.dtype) + 50)
     # Skewness, kurtosis, share of the variance, and how rare the words are that score high.
     traits = [
@@ -114,13 +113,14 @@ def graduated_assignment(first: Graph, second: Graph) -> Float[Array, "k k"]:
     count, dtype = len(first.traits), first.traits.dtype
     unlike = TRAIT_WEIGHT * jnp.mean((first.traits[:, None] - second.traits) ** 2, axis=-1)
 
+    def balance(_: Array, plan: Array) -> Array:
+        plan /= plan.sum(axis=0)
+        return plan / plan.sum(axis=1, keepdims=True)
+
     def cool(plan: Array, temperature: Array) -> tuple[Array, None]:
         fit = matmul(matmul(first.relations, plan), second.relations).mean(0) / count
         plan = jax.nn.softmax((fit - unlike) / temperature) + 1e-12
-        for _ in range(4):
-            plan /= plan.sum(axis=0)
-            plan /= plan.sum(axis=1, keepdims=True)
-        return plan, None
+        return jax.lax.fori_loop(0, BALANCINGS, balance, plan), None
 
     temperatures = jnp.asarray(TEMPERATURES * (100 / count) ** 0.5, dtype)
     return jax.lax.scan(cool, jnp.full((count, count), 1 / count, dtype), temperatures)[0]
