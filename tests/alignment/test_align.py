@@ -29,9 +29,11 @@ def test_vmap_recovers_every_seed_but_the_one_that_is_not_finite():
     sides[0][masks], sides[1][masks] = np.concatenate(xs), np.concatenate(ys)
 
     def run(x, y, mask, rate):
-        return jgalign.align(KEY, x, y, Config(rate=rate), source_mask=mask, target_mask=mask)
+        return jgalign.align(KEY, x, y, Config(rate=rate), source_mask=mask, target_mask=mask, return_curves=True)
 
-    results = jax.vmap(run)(*sides, masks, rates)
+    results, curves = jax.vmap(run)(*sides, masks, rates)
+    assert curves.made.sum(axis=1).tolist() == results.status.starts.tolist()
+    assert np.array_equal(curves.distance[..., 0] > 0, curves.made)
     assert results.status.code.tolist()[:3] == [0, 3, 0]
     runs = [jax.tree.map(lambda leaf, index=index: leaf[index], results) for index in range(4)]
     assert "not finite" in runs[1].status.message
@@ -148,7 +150,7 @@ def test_unrelated_clouds_are_not_called_aligned(kind):
 
     status = align(cloud(1), cloud(2)).status
     assert status.verdict in ("failed", "uncertain")
-    assert status.starts == Config.max_starts
+    assert (status.starts == Config.max_starts) == (kind == "same spectrum and trend")
     assert "Try" in status.message
 
 

@@ -3,10 +3,9 @@
 import jax
 import numpy as np
 import pytest
-from jgalign.alignment.parts import fitted_part
+from jgalign.alignment.copies import fitted_part
 
 import jgalign
-from jgalign.alignment import search
 from jgalign.alignment.rules import Rule
 from tests.planted import clustered, copy_of, normal, recovered, rotation, topics, unit
 
@@ -47,11 +46,7 @@ def test_the_part_that_a_map_fits_is_told_from_the_rest():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("mixed", [False, True])
-def test_like_spellings_start_a_search_that_fails_and_a_copied_part_is_left_out(monkeypatch, mixed):
-    def lost(key, problem, _):
-        return jgalign.Mapping.from_matrix(jax.random.orthogonal(key, 24))
-
-    monkeypatch.setattr(search, "transport_start", lost)
+def test_like_spellings_start_a_search_that_fails_and_a_copied_part_is_left_out(mixed):
     x = topics(0, 600)
     y, truth = copy_of(x, noise=0.05)
     names = ["".join(chr(97 + i) for i in word) for word in np.random.default_rng(0).integers(26, size=(600, 9))]
@@ -59,17 +54,16 @@ def test_like_spellings_start_a_search_that_fails_and_a_copied_part_is_left_out(
     if mixed:
         y, words = np.r_[y + 5 * y.mean(0), x[:500] - 5 * y.mean(0)], words + names[:500]
     config = jgalign.Config(max_starts=1, costly_starts=1, start_words=400)
-    result = jgalign.align_words(KEY, x, y, (names, words), config)
+    starts = jgalign.default_starts(jgalign.prepare(x, y, config), words=True)[1:]
+    result = jgalign.align_words(KEY, x, y, (names, words), config, starts=starts)
     assert result.status.aligned
     assert result.target_mask.tolist() == [True] * 600 + [False] * 500 * mixed
     assert recovered(result.mapping, x, y[:600], truth) > 0.9
 
 
-def test_words_change_nothing_on_an_easy_pair_and_cannot_be_traced():
+def test_words_change_nothing_on_an_easy_pair():
     x = clustered(1, 300, 16)
     y, words = copy_of(x)[0], (["a"] * 300, ["b"] * 300)
     jax.tree.map(
         np.testing.assert_array_equal, jgalign.align_words(KEY, x, y, words)[:2], tuple(jgalign.align(KEY, x, y))
     )
-    with pytest.raises(TypeError, match="use align"):
-        jax.vmap(lambda key: jgalign.align_words(key, x, y, words))(KEY[None])

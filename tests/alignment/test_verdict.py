@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import jax
 import numpy as np
 import pytest
@@ -5,7 +7,7 @@ import pytest
 import jgalign
 from jgalign import Mapping
 from jgalign.alignment.evidence import Evidence, Measure
-from jgalign.alignment.rules import Rule
+from jgalign.alignment.rules import Rule, markdown_table
 from jgalign.alignment.verdict import conclude
 from tests.planted import clustered, copy_of, normal, rotation
 
@@ -16,7 +18,7 @@ USUAL = {
     "twins": (0.0, 0.0, 1.0),
     "neighbourhoods": (0.14, 0.02, 0.22),
     **{"unlearned": 0.0, "kept": 0.9, "order": 0.0, "ranks": 0.0, "source_share": 0.9, "target_share": 0.8},
-    **{"held_out": 0.0, "overlay": 0.0, "pairs": 0, "words": 4000, "dimension": 100, "finite": True},
+    **{"held_out": 0.0, "overlay": 0.0, "pairs": 0, "words": 4000, "dimension": 100, "on_sphere": True, "finite": True},
 }
 DOUBTFUL, NO_BETTER = {"neighbourhoods": (0.09, 0.02, 0.22)}, {"neighbourhoods": (0.04, 0.02, 0.22)}
 HOLDING = {"held_out": 0.6, "pairs": 2000}
@@ -27,20 +29,20 @@ HOLDING = {"held_out": 0.6, "pairs": 2000}
     [
         ({}, Rule.CLEAR, "90% of the source and 80% of the target", "Try"),
         ({"pairs": 500}, Rule.CLEAR, "The dictionary disagrees", "Try"),
-        (DOUBTFUL, Rule.WEAK, "Try a small dictionary, rows sorted", "fit maps"),
+        (DOUBTFUL, Rule.WEAK, "Try a small dictionary", "fit maps"),
         (DOUBTFUL | {"order": 0.6, "ranks": 0.4}, Rule.RANKS, "alike in frequency", "Try"),
         (DOUBTFUL | HOLDING, Rule.DICTIONARY, "bears it out", "disagrees"),
         (DOUBTFUL | HOLDING | {"order": 0.4, "ranks": 0.1}, Rule.WEAK, "If you trust the pairs", "rows sorted"),
         (NO_BETTER | HOLDING | {"ranks": 0.9}, Rule.CHANCE, "no better than wrong maps", "a small dictionary"),
         (NO_BETTER | {"overlay": 0.4, "points": (0.4, 0.4, 1.0)}, Rule.CLUSTERS, "cluster by cluster", "failed"),
         ({"words": 50}, Rule.WEAK, "on 50 rows", "more starts"),
-        ({"target_share": 0.5}, Rule.PARTIAL, "a copy of the other", "identical"),
+        ({"target_share": 0.5}, Rule.PARTIAL, "a copy of the other", "dictionary"),
         ({"kept": 0.5}, Rule.IMPROVABLE, "initial=", "dictionary"),
         ({"kept": 0.5, "unlearned": 0.3}, Rule.CLEAR, "aligned", "Try"),
-        ({"dimension": 3}, Rule.CHANCE, "Try a small dictionary", "frequency"),
-        ({"dimension": 3, "points": (1.0, 1.0, 1.0)}, Rule.AMBIGUOUS, "tell them apart", "starts"),
-        ({"dimension": 3, "points": (1.0, 1.0, 1.0)} | HOLDING, Rule.TIE_BROKEN, "picks this one", "Try"),
-        ({"dimension": 3, "points": (0.66, 0.6, 1.0)} | HOLDING, Rule.CHANCE, "failed", "disagrees"),
+        ({"on_sphere": False}, Rule.CHANCE, "Try a small dictionary", "frequency"),
+        ({"on_sphere": False, "points": (1.0, 1.0, 1.0)}, Rule.AMBIGUOUS, "tell them apart", "starts"),
+        ({"on_sphere": False, "points": (1.0, 1.0, 1.0)} | HOLDING, Rule.TIE_BROKEN, "picks this one", "Try"),
+        ({"on_sphere": False, "points": (0.66, 0.6, 1.0)} | HOLDING, Rule.CHANCE, "failed", "disagrees"),
         ({"finite": False}, Rule.NOT_FINITE, "not finite", "Try"),
     ],
 )
@@ -89,3 +91,7 @@ def test_only_known_pairs_choose_among_the_maps_of_a_symmetric_shape():
     mapping, corners = Mapping.from_matrix(rotation(1, 2)), [0, 33, 150, 77]
     assert jgalign.assess(KEY, mapping, grid, y).rule == Rule.AMBIGUOUS
     assert jgalign.assess(KEY, mapping, grid, y, dictionary=np.c_[corners, truth[corners]]).rule == Rule.TIE_BROKEN
+
+
+def test_the_docs_show_the_table_of_rules():
+    assert markdown_table() in (Path(__file__).parents[2] / "docs/verdict.md").read_text("utf-8")

@@ -38,14 +38,12 @@ def test_a_large_sweep_keeps_to_its_budget_and_holds_no_similarity_matrix():
 
 
 def branches(program):
-    """The parameters of every `cond`. One that chooses by platform is gone once the program is lowered."""
-    yield from (equation.params for equation in program.eqns if equation.primitive.name == "cond")
-    for inner in jax.extend.core.subjaxprs(program):
-        yield from branches(inner)
+    own = sum(equation.primitive.name == "cond" for equation in program.eqns)
+    return own + sum(map(branches, jax.extend.core.subjaxprs(program)))
 
 
 @pytest.mark.parametrize("config", [jgalign.Config(start_words=200), jgalign.PaperConfig(epochs=1)])
-def test_vmapped_runs_lower_for_accelerators_with_precision_pinned_and_no_branch_or_callback(config):
+def test_vmapped_runs_lower_for_accelerators_with_precision_pinned_and_no_batched_branch_or_callback(config):
     x = clustered(1, 300, 16)
     runs = jax.jit(jax.vmap(lambda key: jgalign.align(key, x, x, config)))
     text = jax.export.export(runs, platforms=["cuda", "tpu"])(jax.random.split(KEY, 2)).mlir_module()
@@ -53,5 +51,6 @@ def test_vmapped_runs_lower_for_accelerators_with_precision_pinned_and_no_branch
     assert products
     assert all("HIGHEST" in line for line in products)
     program = jax.make_jaxpr(jgalign.align)(KEY, x, x, config)
-    assert all("branches_platforms" in parameters for parameters in branches(program.jaxpr))
+    # A branch whose choice differs within the batch would turn into all of its sides.
+    assert branches(jax.make_jaxpr(runs)(KEY[None]).jaxpr) == branches(program.jaxpr)
     assert "callback" not in str(program)
