@@ -1,6 +1,5 @@
 """A side that holds a copy of the other side, as a translation does whose text is partly left in the original."""
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
@@ -9,6 +8,7 @@ from jgalign.alignment.problem import Problem
 from jgalign.alignment.status import Status
 from jgalign.mapping import Mapping
 from jgalign.ops.compiling import stage
+from jgalign.ops.control import fori_loop
 from jgalign.ops.normalise import average
 
 ROUNDS = 10
@@ -40,5 +40,5 @@ def fitted_part(mapping: Mapping, problem: Problem, side: int) -> Bool[Array, " 
         return near < far
 
     first = nearness > average(nearness, sample.present)
-    members = jax.lax.fori_loop(0, ROUNDS, lambda _, members: inside(sample.vectors, members), first)
+    members = fori_loop(0, ROUNDS, lambda _, members: inside(sample.vectors, members), first)
     return inside(cloud.points(jnp.arange(len(cloud.present))).vectors, members)

@@ -6,6 +6,7 @@ from jaxtyping import Array, Float
 
 from jgalign.alignment.wasserstein import move
 from jgalign.embedding import Embedding
+from jgalign.ops.control import fori_loop
 from jgalign.ops.gaussian import diagonals
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
@@ -39,7 +40,7 @@ def covariance_step(
     second_plan = sinkhorn(matmul(-source_variance, matched_variance.T), epsilon).plan
     matched = matmul(second_plan, matmul(plan, target.mean))
     change = rate / len(plan) * matmul(source.mean.T, matched)
-    return jax.lax.fori_loop(0, steps, lambda _, rotation: move(rotation, change), rotation)
+    return fori_loop(0, steps, lambda _, rotation: move(rotation, change), rotation)
 
 
 @usual_promotion

@@ -25,7 +25,7 @@ from jgalign.alignment.state import Best, Curves, Pairs, State, View
 from jgalign.alignment.status import no_status
 from jgalign.mapping import Mapping, check_mapping
 from jgalign.ops.compiling import stage
-from jgalign.ops.control import blank, choose, fetched, finite_only, pick, traced, when
+from jgalign.ops.control import blank, choose, fetched, finite_only, fori_loop, pick, traced, when
 from jgalign.settings import Progress, silent
 
 # Gives the `Spelling`, which on the host is computed only if a step needs it.
@@ -52,7 +52,7 @@ def run(
     if traced((key, problem, starts)):
         seen = _seen(problem, state.best.view, spelling)[0]
         state = state._replace(mapping=blank(finishes[0].make, key, seen, state))
-        state = jax.lax.fori_loop(0, len(steps), turn, state)
+        state = fori_loop(0, len(steps), turn, state)
     else:
         for index in range(len(steps)):
             state = turn(index, state)

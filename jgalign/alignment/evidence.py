@@ -16,7 +16,7 @@ from jgalign.alignment.refinement.splits import split_words
 from jgalign.alignment.rules import MIN_KEPT
 from jgalign.mapping import Mapping
 from jgalign.ops.compiling import stage
-from jgalign.ops.control import both_ways
+from jgalign.ops.control import both_ways, fori_loop, scan
 from jgalign.ops.neighbours import CSLS_NEIGHBOURS
 from jgalign.ops.normalise import average
 from jgalign.ops.products import matmul
@@ -187,7 +187,7 @@ def _trials(key: PRNGKeyArray, state: loop.State, problem: Problem, rough: Array
         return (jnp.where(lost, 1, settling), jnp.where(first, distance, to_beat)), learned
 
     start = jnp.where(rough, ROUNDS, settling), jnp.zeros((), x.dtype)
-    return jax.lax.scan(trial, start, jnp.asarray(1 - 2 * mirrored, x.dtype))[1]
+    return scan(trial, start, jnp.asarray(1 - 2 * mirrored, x.dtype))[1]
 
 
 def _halves(trials: tuple[Points, ...], given: tuple[Points, ...], doubted: Array) -> Float[Array, " trials+2"]:
@@ -211,7 +211,7 @@ def _halves(trials: tuple[Points, ...], given: tuple[Points, ...], doubted: Arra
         axes = principal_axes(vectors[trial, 1], 2 * size)[1].reshape(-1, size, 2).transpose(2, 0, 1)
         return found.at[place].add(measures.halves_correlation(side, other, jnp.roll(axes, way, axis=0), own) / 2)
 
-    return jax.lax.fori_loop(0, 2 * (count + 1 + doubted), measure, jnp.zeros(count + 2, vectors.dtype))
+    return fori_loop(0, 2 * (count + 1 + doubted), measure, jnp.zeros(count + 2, vectors.dtype))
 
 
 def _held_out(mapping: Mapping, problem: Problem, words: int) -> tuple[Float[Array, ""], Int[Array, ""]]:

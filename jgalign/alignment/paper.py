@@ -15,6 +15,7 @@ from jgalign.alignment.relaxation import relaxation_start
 from jgalign.embedding import Embedding
 from jgalign.mapping import Mapping, sphere_map
 from jgalign.ops.compiling import stage
+from jgalign.ops.control import fori_loop
 from jgalign.ops.promotion import usual_promotion
 from jgalign.settings import Progress, silent
 
@@ -119,7 +120,7 @@ def advance(
         slack = jnp.where(index + 1 < total, SLACK, 0)
         return step(jax.random.fold_in(key, index), state, problem, config, batch_size, slack)[0]
 
-    return jax.lax.fori_loop(state.steps, until, next_step, state)
+    return fori_loop(state.steps, until, next_step, state)
 
 
 def train(key: PRNGKeyArray, source: Embedding, target: Embedding, config: PaperConfig, progress: Progress) -> Mapping:

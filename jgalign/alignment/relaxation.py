@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jgalign.ops.control import fori_loop
 from jgalign.ops.normalise import lengths
 from jgalign.ops.orthogonal import nearest_orthogonal
 from jgalign.ops.products import matmul
@@ -84,7 +85,7 @@ def relaxation_start(
         jnp.broadcast_to(left.sum(0) / columns, right.shape),
         jnp.zeros(len(right), source.dtype),
     )
-    plan_right, _, _ = jax.lax.fori_loop(1, steps + 1, step, uniform)
+    plan_right, _, _ = fori_loop(1, steps + 1, step, uniform)
     core = jnp.sqrt(left_values)[:, None] * matmul(left.T, plan_right) * jnp.sqrt(right_values)
     return nearest_orthogonal(matmul(matmul(left_axes, core), right_axes.T))
 

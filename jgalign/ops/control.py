@@ -159,7 +159,7 @@ def pick(index: Int[Array, ""] | int, options: Sequence[Any], use: Callable[[Any
         return use(jax.tree.map(member, *(options[each] for each in members)))
 
     uses = [functools.partial(use_member, members) for members in groups.values()]
-    result: Tree = jax.lax.switch(jnp.asarray(branches)[index], uses, jnp.asarray(places)[index])
+    result: Tree = switch(jnp.asarray(branches)[index], uses, jnp.asarray(places)[index])
     return result
 
 

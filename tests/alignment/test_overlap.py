@@ -3,9 +3,9 @@
 import jax
 import numpy as np
 import pytest
-from jgalign.alignment.copies import fitted_part
 
 import jgalign
+from jgalign.alignment.copies import fitted_part
 from jgalign.alignment.rules import Rule
 from tests.planted import clustered, copy_of, normal, recovered, rotation, topics, unit
 

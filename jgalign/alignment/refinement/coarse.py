@@ -7,6 +7,7 @@ from jgalign.alignment.problem import Problem
 from jgalign.alignment.refinement import loop
 from jgalign.mapping import Mapping, SpaceMap
 from jgalign.ops.compiling import stage
+from jgalign.ops.control import scan
 from jgalign.ops.products import matmul
 from jgalign.ops.transport import marginals, sinkhorn
 
@@ -28,5 +29,5 @@ def coarsened(mapping: Mapping, problem: Problem) -> Mapping:
         maps = fit_reweighted(Moments.of_plan(x.vectors, y.vectors, transport.match(y.vectors), *masses))
         return state._replace(mapped=(maps.source.apply(x.vectors), maps.target.apply(y.vectors))), maps
 
-    maps = jax.tree.map(lambda leaf: leaf[-1], jax.lax.scan(turn, first, length=ROUNDS)[1])
+    maps = jax.tree.map(lambda leaf: leaf[-1], scan(turn, first, length=ROUNDS)[1])
     return Mapping(*map(SpaceMap.followed_by, (x.frame, y.frame), maps))

@@ -1,6 +1,5 @@
 """The last refinement of a hard pair of vocabularies: fits to the translations that spelling helps to rank."""
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
@@ -9,7 +8,7 @@ from jgalign.alignment.problem import Problem
 from jgalign.alignment.spelling import Spelling
 from jgalign.mapping import Mapping
 from jgalign.ops.compiling import stage
-from jgalign.ops.control import both_ways, choose
+from jgalign.ops.control import both_ways, choose, fori_loop
 from jgalign.retrieval.ranking import Translations, rank
 
 # The map is fitted to this many translations of each word, this many times.
@@ -52,4 +51,4 @@ def feed_back(mapping: Mapping, problem: Problem, spelling: Spelling) -> Mapping
         fitted = fit(source[rows], target[columns], weights, geometry=problem.geometry)
         return choose(weights.any(), fitted, mapping), twin_weights
 
-    return jax.lax.fori_loop(0, ROUNDS, turn, (mapping, jnp.zeros_like(source[:, 0])))[0]  # type: ignore[no-any-return]
+    return fori_loop(0, ROUNDS, turn, (mapping, jnp.zeros_like(source[:, 0])))[0]

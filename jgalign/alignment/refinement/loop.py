@@ -14,7 +14,7 @@ from jgalign.alignment.matchers import Plan, frequency_matches
 from jgalign.alignment.problem import Points, Problem
 from jgalign.alignment.refinement.splits import split_words
 from jgalign.mapping import Mapping, SpaceMap
-from jgalign.ops.control import blank, both_ways, choose
+from jgalign.ops.control import blank, both_ways, choose, fori_loop
 from jgalign.ops.normalise import average, unit
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
@@ -219,4 +219,4 @@ def learn(
 
     nothing = blank(lambda state: step(key, state, matcher, fit, split)[1], state)
     learned = Learned(nothing.plans[0], nothing, jnp.zeros(CURVE_ROUNDS, state.mapped[0].dtype))
-    return jax.lax.fori_loop(0, rounds, turn, (state, learned))[1]
+    return fori_loop(0, rounds, turn, (state, learned))[1]

@@ -10,7 +10,7 @@ from jgalign.alignment.matchers import closest, gaps
 from jgalign.alignment.problem import Points, Problem
 from jgalign.mapping import Mapping, SpaceMap
 from jgalign.ops.compiling import stage
-from jgalign.ops.control import both_ways
+from jgalign.ops.control import both_ways, scan
 from jgalign.ops.normalise import average, unit
 from jgalign.ops.promotion import usual_promotion
 from jgalign.ops.sampling import sample_rows
@@ -57,7 +57,7 @@ def patch_start(key: PRNGKeyArray, problem: Problem) -> Mapping:
             moments = Moments.of(x.vectors[probes], y.vectors[partners[:, 0]], weights)
             return moments, (mapping, jnp.nan_to_num(average(weights**4, x.present[probes])))
 
-        return jax.lax.scan(grow, first, length=GROWTH_ROUNDS)[1]
+        return scan(grow, first, length=GROWTH_ROUNDS)[1]
 
     mappings, fits = jax.lax.map(trial, rows)
     best = jax.tree.map(lambda leaf: leaf[divmod(fits.argmax(), GROWTH_ROUNDS)], mappings)

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jgalign.alignment.problem import Points
-from jgalign.ops.control import both_ways
+from jgalign.ops.control import both_ways, fori_loop, scan
 from jgalign.ops.normalise import lengths, standardised, unit
 from jgalign.ops.orthogonal import nearest_orthogonal
 from jgalign.ops.products import matmul
@@ -76,7 +76,7 @@ def skewed_components(
         return nearest_orthogonal(matmul(weighted, matmul(white, turn) ** 2), slack=0.01)
 
     first = jax.random.normal(key, (white.shape[1],) * 2, white.dtype)
-    return matmul(white, jax.lax.fori_loop(0, ANALYSIS_STEPS, step, first))
+    return matmul(white, fori_loop(0, ANALYSIS_STEPS, step, first))
 
 
 def describe(scores: Float[Array, "n k"], directions: Float[Array, "k d"], weights: Float[Array, " n"]) -> Graph:
@@ -120,7 +120,7 @@ def graduated_assignment(first: Graph, second: Graph) -> Float[Array, "k k"]:
     def cool(plan: Array, temperature: Array) -> tuple[Array, None]:
         fit = matmul(matmul(first.relations, plan), second.relations).mean(0) / count
         plan = jax.nn.softmax((fit - unlike) / temperature) + 1e-12
-        return jax.lax.fori_loop(0, BALANCINGS, balance, plan), None
+        return fori_loop(0, BALANCINGS, balance, plan), None
 
     temperatures = jnp.asarray(TEMPERATURES * (100 / count) ** 0.5, dtype)
-    return jax.lax.scan(cool, jnp.full((count, count), 1 / count, dtype), temperatures)[0]
+    return scan(cool, jnp.full((count, count), 1 / count, dtype), temperatures)[0]

@@ -16,7 +16,7 @@ from jgalign.alignment.relaxation import relaxation_start
 from jgalign.alignment.starts.hints import hint_cost, log_ranks, profile
 from jgalign.mapping import Mapping
 from jgalign.ops.compiling import stage
-from jgalign.ops.control import both_ways
+from jgalign.ops.control import both_ways, fori_loop
 from jgalign.ops.normalise import average, unit
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
@@ -132,7 +132,7 @@ def _descended(relaxed: Relaxed, config: Config) -> Mapping:
             max_iterations=MAX_ITERATIONS,
         )[0]
 
-    rotation = jax.lax.fori_loop(0, STEPS, step, wasserstein.init(rotation, optimiser)).rotation
+    rotation = fori_loop(0, STEPS, step, wasserstein.init(rotation, optimiser)).rotation
     return Mapping(x.frame.then(rotation), y.frame)
 
 
