@@ -106,7 +106,7 @@ def align(  # type: ignore[misc]
     >>> status.verdict, bool(jnp.allclose(mapping.to_target(x), y[::-1], atol=1e-3))
     ('aligned', True)
     """
-    masks = {"source_mask": source_mask, "target_mask": target_mask}
+    masks: dict[str, Any] = {"source_mask": source_mask, "target_mask": target_mask}
     found, curves = align_words(
         key,
         source,
@@ -202,8 +202,8 @@ def align_words(
         state = _driven(_default, key, problem, listed, spelling, progress=progress)
     if not traced(state):
         searched(state)
-    _, (masks, given) = fetched((state.best.view.masks or (True, True), (source_mask, target_mask)))
-    masks = [_taking_part(*side) for side in zip(masks, given, counts, strict=True)]
+    _, (kept, given) = fetched((state.best.view.masks or (True, True), (source_mask, target_mask)))
+    masks = [_taking_part(*side) for side in zip(kept, given, counts, strict=True)]
     result = WordResult(*jax.device_put((state.mapping, state.status)), *masks)
     return (result, jax.device_put(state.curves)) if return_curves else result
 

@@ -90,7 +90,7 @@ def _step(
     best, starts = state.best, len(state.curves.made)
     is_start, order = xp.asarray(index < starts), field("order", np.int32)
     if not traced(index):
-        progress(*(("search", index, starts) if is_start else (steps[index].name, 0, 1)))  # type: ignore[union-attr,arg-type]
+        progress(*(("search", index, starts) if is_start else (steps[int(index)].name, 0, 1)))  # type: ignore[union-attr,arg-type]
     key = choose(is_start, _fold_in(key, index), key)
 
     # A start sees the problem in its own way, and a finish as the best start did.

@@ -144,7 +144,7 @@ def pick(index: Int[Array, ""] | int, options: Sequence[Any], use: Callable[[Any
     Under `vmap`, only the chosen branch runs as long as `index` is the same for the whole batch.
     """
     if not traced(index):
-        return use(options[index])
+        return use(options[int(index)])
     groups: dict[Any, list[int]] = {}
     for place, option in enumerate(options):
         groups.setdefault(_layout(option), []).append(place)
@@ -217,7 +217,9 @@ def _by_platform(cpu: Callable[[Tree], Tree], accelerator: Callable[[Tree], Tree
     return result
 
 
-def when(wanted: Bool[Array, ""], make: Callable[[Operand], Tree], operand: Operand, otherwise: Tree | None) -> Tree:
+def when(
+    wanted: Bool[Array, ""] | bool, make: Callable[[Operand], Tree], operand: Operand, otherwise: Tree | None
+) -> Tree:
     """`make(operand)` if `wanted`, else `otherwise`, which is None where the result will not be looked at.
 
     Unlike a `cond`, this loop of one turn or none is skipped if no run of a batch wants it.
@@ -240,7 +242,7 @@ def blank(function: Callable[..., Tree], *arguments: Any) -> Tree:
     return zeros
 
 
-def choose(first: Bool[Array, ""], this: Tree, that: Tree) -> Tree:
+def choose(first: Bool[Array, ""] | bool, this: Tree, that: Tree) -> Tree:
     """`this` if `first`, else `that`."""
     if not traced(first):
         return this if first else that

@@ -10,9 +10,9 @@ from pathlib import Path
 import jax
 import numpy as np
 
+from jgalign.alignment.align import align_words
 from jgalign.alignment.config import Config as AlignmentConfig
 from jgalign.alignment.status import Status
-from jgalign.alignment.words import align_words
 from jgalign.embedding import Embedding
 from jgalign.io.checkpoint import read_checkpoint, write_checkpoint
 from jgalign.io.errors import InputError
