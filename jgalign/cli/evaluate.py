@@ -44,7 +44,8 @@ def run(options: argparse.Namespace) -> int:
         print(json.dumps(report))
     elif options.gold:
         scores = "AER {aer:.1f}, precision {precision:.1f}, recall {recall:.1f}, on {sentences} sentences"
-        scores += "; {unscored} more lines of links have no gold, and were not scored" * bool(report["unscored"])
+        if report["unscored"]:
+            scores += "; {unscored} more lines of links have no gold, and were not scored"
         print(scores.format(**report))
     elif monolingual:
         for name, result in report.items():

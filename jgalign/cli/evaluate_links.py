@@ -1,4 +1,4 @@
-"""`evaluate --gold`: links against gold ones, whose conventions must be shown to be the same."""
+"""`evaluate --gold`: links scored against gold ones, after a check that both files number and order them alike."""
 
 import argparse
 from collections.abc import Iterable
@@ -39,7 +39,11 @@ def scores(options: argparse.Namespace) -> dict[str, Any]:
 def _in_our_convention(
     options: argparse.Namespace, found: list[set[Link]], gold: list[Gold], *, settled: bool
 ) -> list[Gold]:
-    """The gold links from 0 and with the source first, as the options say. Where they plainly should, they must."""
+    """The gold links, counted from 0 and with the source first, converted as the options say.
+
+    If the files plainly need a conversion and no option speaks of it, that is an error. `settled` means that the gold
+    file's format fixes where it counts from.
+    """
     from_one = bool(options.gold_from_one) and not settled
     gold = [(_moved(sure, from_one), _moved(possible, from_one)) for sure, possible in gold]
     sides = {"gold": (options.gold, [sure | possible for sure, possible in gold]), "links": (options.files[0], found)}

@@ -46,7 +46,7 @@ def entailment(table: Table, options: argparse.Namespace) -> dict[str, Any]:
 def _measures(
     table: Table, path: Path, pairs: list[tuple[str, str]], options: argparse.Namespace
 ) -> tuple[np.ndarray, dict[str, Array]]:
-    """Which pairs have vectors, and each measure of those."""
+    """A mask of the pairs that have vectors, and those pairs' scores by each measure."""
     find = row_finder(table, exact=options.case == "exact")
     rows = [(find_untagged(left, find), find_untagged(right, find)) for left, right in pairs]
     known = np.array([None not in pair for pair in rows])

@@ -45,7 +45,7 @@ def name_unscored(path: Path, words: list[str], found: Neighbours) -> None:
 
 
 def name_missing(path: Path, lack: str, words: list[str], total: int, *, fault: bool = True) -> None:
-    """Name the words that get no answer. If that is all of them, and a `fault` of the input, it is an error."""
+    """Name the words that get no answer. With `fault`, it is an error if no word gets one."""
     shown = ", ".join(map(repr, words[:WORDS_SHOWN])) + ", ..." * (len(words) > WORDS_SHOWN)
     error = InputError(path, f"has {lack} for {len(words)} of {total} words: {shown}")
     if fault and len(words) == total:

@@ -25,7 +25,7 @@ CHUNK_NUMBERS = 6_000_000
 
 
 def embedding_of(table: Table, rows: np.ndarray | slice = slice(None)) -> Embedding:
-    """The numbers of some of a table's words."""
+    """Some of a table's rows as an `Embedding` on the device."""
     return Embedding(*jax.device_put(table.arrays(rows)))
 
 
@@ -81,7 +81,7 @@ def write_mapped(stem: Path, table: Table) -> None:
 
 
 def check_criterion(criterion: str, source: Embedding, target: Embedding) -> None:
-    """Refuse a criterion that needs what the files do not hold."""
+    """Refuse a criterion for Gaussians if either file holds points."""
     if criterion in GAUSSIAN_CRITERIA and not (source.gaussian and target.gaussian):
         raise InputError(
             f"--criterion {criterion}", "needs Gaussians on both sides, such as DIR/src.npz and DIR/tgt.npz"

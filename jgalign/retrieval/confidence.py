@@ -1,8 +1,9 @@
 """The chance that a row has a partner among its candidates, and the chance that the two spaces are aligned at all.
 
-Both come from comparing a row's nearest candidates with its runners-up, which are strangers. Near any point, the
-number of strangers within a distance grows as a power of that distance. So in log squared distance they form a Poisson
-process with an exponential intensity, whose scale is 2 / (the cloud's local dimension).
+Both come from comparing a row's nearest candidates with its runners-up, which are nearly all wrong. Wrong candidates
+are called strangers here. Near any point, the number of strangers within a distance grows as a power of that distance.
+So in log squared distance they form a Poisson process with an exponential intensity, whose scale is 2 / (the cloud's
+local dimension).
 """
 
 from typing import NamedTuple
@@ -100,7 +101,7 @@ def partner_chances(
 def overfitting(
     source: Float[Array, "n d"], partners: Float[Array, "n d"], sample: Bool[Array, " n"], rows: Float[Array, ""]
 ) -> Float[Array, ""]:
-    """The part of the margins that a map fitted to these very matches has by its freedom alone.
+    """How much of the margins is due to overfitting, if the map was fitted to these same matches.
 
     A fit leaves the matches' cross-product symmetric. Under a map from other data, the antisymmetric parts of the
     pairs' outer products add up as independent terms do, and nothing is deducted.
@@ -121,7 +122,7 @@ def standing_out(around: Strangers, sample: Bool[Array, " n"], rows: Float[Array
 
 
 def aligned_chance(excess: Float[Array, ""], gain: Float[Array, ""], rows: Float[Array, ""]) -> Float[Array, ""]:
-    """The chance that the spaces are aligned, by the stronger of two witnesses.
+    """The chance that the spaces are aligned, by the stronger of two kinds of evidence.
 
     Args:
         excess: `standing_out`, less what `overfitting` explains.

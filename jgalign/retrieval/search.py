@@ -105,13 +105,14 @@ def search_both_ways(
             return nearest_by_distance(side, other, CSLS_NEIGHBOURS)
         return similarities(side, other, "euclidean").top(CSLS_NEIGHBOURS)
 
-    def by_csls(found: Neighbours, opposite: Neighbours) -> Neighbours:
-        scores = csls(found.scores, mean_score(found.scores)[:, None], mean_score(opposite.scores)[found.indices])
-        return best_first(found.indices, scores)
-
     forward, backward = both_ways(nearest, source, target)
     best = jnp.concatenate([forward.scores[:, 0], backward.scores[:, 0]])
     mean = average(best, jnp.isfinite(best))
     if criterion == "euclidean":
         return forward, backward, -mean
-    return *both_ways(by_csls, forward, backward), jnp.maximum(-2 * mean, 0)
+    source_hubness, target_hubness = mean_score(forward.scores), mean_score(backward.scores)
+    return (
+        best_first(forward.indices, csls(forward.scores, source_hubness[:, None], target_hubness[forward.indices])),
+        best_first(backward.indices, csls(backward.scores, target_hubness[:, None], source_hubness[backward.indices])),
+        jnp.maximum(-2 * mean, 0),
+    )

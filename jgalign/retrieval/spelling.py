@@ -1,4 +1,4 @@
-"""How alike two words are spelled, by correspondences of letters and of endings that a pair of spaces teaches."""
+"""How alike two words are spelled, by correspondences of letters and endings learned from likely translations."""
 
 from typing import NamedTuple
 
@@ -15,8 +15,8 @@ BEGINNING = 5
 ALPHABET = 128
 # Pairs of endings are hashed into this many bits.
 ENDING_BITS = 18
-# A letter or an ending starts from this many observations that say nothing.
-LETTER_DOUBT, ENDING_DOUBT = 3.0, 1.0
+# These pseudo-counts smooth the counts of letters and of endings.
+LETTER_SMOOTHING, ENDING_SMOOTHING = 3.0, 1.0
 
 
 class Correspondences(NamedTuple):
@@ -34,12 +34,12 @@ class Correspondences(NamedTuple):
 def learn(
     source: Int[Array, "n length"], candidates: Int[Array, "n k length"], chances: Float[Array, "n k"]
 ) -> Correspondences:
-    """From some words, their candidates, and the chance of each that it is the translation."""
+    """Count correspondences between words and their candidates, weighted by each one's chance of being right."""
     weights = _weights(chances)
     excess = jnp.broadcast_to((weights[..., 0] - weights[..., 1])[..., None], candidates.shape)
     table = jnp.zeros((ALPHABET, ALPHABET), chances.dtype).at[source[:, None], candidates].add(excess)
     table = jnp.pad(jax.nn.relu(table[1:, 1:]), (1, 0))
-    table /= jnp.sqrt((table.max(axis=1, keepdims=True) + LETTER_DOUBT) * (table.max(axis=0) + LETTER_DOUBT))
+    table /= jnp.sqrt((table.max(axis=1, keepdims=True) + LETTER_SMOOTHING) * (table.max(axis=0) + LETTER_SMOOTHING))
     endings = jnp.zeros((2**ENDING_BITS, 2), chances.dtype).at[_endings(source, candidates)].add(weights)
     return Correspondences(table, endings)
 
@@ -50,14 +50,18 @@ def features(
     candidates: Int[Array, "n k length"],
     counted: Float[Array, "n k"],
 ) -> list[Float[Array, "n k"]]:
-    """Measures of likeness, each of a spread near 1. What `learn` has `counted` of a word is left out."""
+    """Measures of likeness, each with a standard deviation near 1.
+
+    `counted` holds the chances that `learn` was given for these words. Their own endings are taken out of the counts,
+    so that no word is evidence for itself.
+    """
     sizes = [jnp.maximum(jnp.sum(side > 0, axis=-1, dtype=counted.dtype), 1) for side in (source[:, None], candidates)]
     common = _common_letters(known.letters, source, candidates)
     share = 2 * common / (sizes[0] + sizes[1])
     beginning = jnp.cumprod(known.letters[source[:, None, :BEGINNING], candidates[..., :BEGINNING]], axis=-1)
     hashes = _endings(source, candidates)
     own = jnp.sum((hashes[:, :, None] == hashes[:, None])[..., None] * _weights(counted)[:, None], axis=2)
-    endings = jnp.log(jax.nn.relu(known.endings[hashes] - own) + ENDING_DOUBT)
+    endings = jnp.log(jax.nn.relu(known.endings[hashes] - own) + ENDING_SMOOTHING)
     return [
         *(4 * jax.nn.relu(share - least) for least in (0.4, 0.6, 0.8)),
         jax.nn.relu(common - 3) / 2,
@@ -69,10 +73,13 @@ def features(
 
 
 def _weights(chances: Float[Array, "n k"]) -> Float[Array, "n k 2"]:
+    """Each candidate's chance, beside the baseline that it would have if its word's candidates were equally likely."""
     return jnp.stack(jnp.broadcast_arrays(chances, chances.mean(axis=1, keepdims=True)), axis=-1)
 
 
 def _endings(source: Array, candidates: Array) -> Int[Array, "n k"]:
+    """A hash of each word's last letters together with each candidate's."""
+
     def ending(words: Array) -> Array:
         left = jnp.sum(words > 0, axis=-1, keepdims=True, dtype=jnp.int32) - 1 - jnp.arange(LENGTH, dtype=jnp.int32)
         digits = jnp.where((left >= 0) & (left < ENDING), words.astype(jnp.int32) << 7 * left, 0)

@@ -11,7 +11,7 @@ from jaxtyping import Int
 LENGTH, ENDING = 12, 2
 # A word's letter pairs are hashed into this many bits.
 SIGNATURE_BITS = 256
-# Unrelated words often share this much.
+# Unrelated words often share this fraction of their letter pairs, so `likeness` counts only the excess.
 CHANCE_OVERLAP = 0.4
 BLOCK_PAIRS = 1 << 16
 
