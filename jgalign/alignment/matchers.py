@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jgalign.alignment.points import Points
+from jgalign.ops import control
 from jgalign.ops.neighbours import Neighbours
 from jgalign.ops.normalise import average, median, standardised
 from jgalign.ops.promotion import usual_promotion
@@ -57,8 +58,8 @@ class Plan(NamedTuple):
             return total.at[column[0]].add(column[1][:, None] * target), None
 
         total = jnp.zeros((len(self.forward), target.shape[1]), target.dtype)
-        total = jax.lax.scan(gather, total, (self.forward.T, self.forward_weights.T))[0]
-        return jax.lax.scan(scatter, total, (self.backward.T, self.backward_weights.T))[0]
+        total = control.scan(gather, total, (self.forward.T, self.forward_weights.T))[0]
+        return control.scan(scatter, total, (self.backward.T, self.backward_weights.T))[0]
 
     @usual_promotion
     def scaled(self, rows: Float[Array, " n"], columns: Float[Array, " m"]) -> "Plan":

@@ -15,6 +15,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jgalign.ops import control
 from jgalign.ops.neighbours import CSLS_NEIGHBOURS, Neighbours, best_first, csls, in_blocks
 from jgalign.ops.products import matmul
 from jgalign.retrieval.sides import Side, exact_hubness, similarities
@@ -98,7 +99,7 @@ def bounded_search(
         state = state._replace(
             hubness=jnp.where(state.known, state.hubness, raised), outside=state.scores().min(axis=1)
         )
-        return jax.lax.while_loop(lambda state: leaders(state)[1].any(), measure_batch, state)
+        return control.while_loop(lambda state: leaders(state)[1].any(), measure_batch, state)
 
     first = Progress(
         hubness=_loose_bounds(source, target, _sample_size(count * exact, len(source.vectors))),
@@ -106,7 +107,7 @@ def bounded_search(
         pool=Neighbours(jnp.zeros((count, width), jnp.int32), jnp.zeros((count, width), dtype)),
         outside=jnp.full(count, jnp.inf, dtype),
     )
-    state = jax.lax.while_loop(lambda state: jnp.any(leaders(state)[0] < state.outside), search_pools, first)
+    state = control.while_loop(lambda state: jnp.any(leaders(state)[0] < state.outside), search_pools, first)
     places = jax.lax.top_k(state.scores(), k)[1]
     return Neighbours(*(jnp.take_along_axis(part, places, axis=1) for part in state.pool)), state.hubness
 

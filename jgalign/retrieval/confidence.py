@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from jgalign.ops import control
 from jgalign.ops.normalise import average
 from jgalign.ops.products import matmul
 
@@ -94,7 +95,7 @@ def partner_chances(
         return jax.nn.softmax(jnp.pad(odds, ((0, 0), (0, 1))))[:, :-1], odds
 
     nearest = jax.nn.one_hot(around.log_gaps.argmin(axis=1), found.shape[1], dtype=evidence.dtype) * found
-    odds = jax.lax.fori_loop(0, EM_STEPS, step, (nearest, evidence))[1]
+    odds = control.fori_loop(0, EM_STEPS, step, (nearest, evidence))[1]
     return jax.nn.sigmoid(SLOPE * jax.nn.logsumexp(odds + rivalry, axis=1) + INTERCEPT)
 
 

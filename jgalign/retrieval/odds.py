@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jgalign.embedding import Embedding, usable
+from jgalign.ops import control
 from jgalign.ops.neighbours import in_blocks
 from jgalign.ops.normalise import median
 from jgalign.ops.products import matmul
@@ -149,6 +150,6 @@ def _fit_weights(features: Float[Array, "n k f"], chances: Float[Array, "n k"]) 
         change, state = adam.update(jax.grad(loss)(carry[0]), carry[1])
         return (carry[0] - rate * change, state), None
 
-    zeros = jnp.zeros(features.shape[-1], chances.dtype)
-    weights = jax.lax.scan(step, (zeros, adam.init(zeros)), jnp.asarray(LEARNING_RATES, chances.dtype))[0][0]
+    zeros = control.varying_like(jnp.zeros(features.shape[-1], chances.dtype), (features, chances))
+    weights = control.scan(step, (zeros, adam.init(zeros)), jnp.asarray(LEARNING_RATES, chances.dtype))[0][0]
     return weights, loss(zeros) - loss(weights)

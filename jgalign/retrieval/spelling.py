@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jgalign.ops import control
 from jgalign.text.spelling import ENDING, LENGTH
 from jgalign.text.spelling import letters as letters
 
@@ -99,6 +100,6 @@ def _common_letters(table: Array, source: Array, candidates: Array) -> Float[Arr
             best = jnp.maximum(jnp.maximum(left, up), corner + table[letter[:, None], other])
             return (best, up), best
 
-        return jax.lax.scan(next_place, (0 * above[0], 0 * above[0]), (above, places))[1], None
+        return control.scan(next_place, (0 * above[0], 0 * above[0]), (above, places))[1], None
 
-    return jax.lax.scan(next_letter, jnp.zeros(places.shape, table.dtype), source.T)[0][-1]
+    return control.scan(next_letter, jnp.zeros(places.shape, table.dtype), source.T)[0][-1]

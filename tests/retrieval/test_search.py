@@ -1,10 +1,12 @@
 import jax
 import numpy as np
 import pytest
+from jax.sharding import PartitionSpec
 from scipy.spatial.distance import cdist
 
 from jgalign import Embedding
 from jgalign.evaluation.retrieval import translate
+from jgalign.parallel.mesh import AXIS, device_mesh
 from jgalign.retrieval import bounds
 from jgalign.retrieval.criteria import searched_sides
 from tests.planted import clustered, normal
@@ -68,3 +70,9 @@ def test_absent_queries_and_too_few_candidates_end_the_search():
     x, y = normal(0, SOURCES, 12), np.zeros((TARGETS, 12), "f4")
     y[:3], x[0] = x[:3], np.nan
     assert np.isfinite(translate(x, y, ROWS, 5).scores).sum(axis=1).tolist() == [0] + [3] * 11
+
+
+def test_shard_map_accepts_the_search_with_a_split_target():
+    mesh, whole, split = device_mesh(jax.devices()[:1]), PartitionSpec(), PartitionSpec(AXIS)
+    mapped = jax.shard_map(lambda x, y: translate(x, y, ROWS, 5), mesh=mesh, in_specs=(whole, split), out_specs=split)
+    assert jax.eval_shape(mapped, normal(0, SOURCES, 12), normal(1, TARGETS, 12)).indices.shape == (len(ROWS), 5)
