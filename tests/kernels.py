@@ -21,7 +21,9 @@ from jgalign.bitext.text import Bitext
 from jgalign.evaluation import lexical, retrieval, translation
 from jgalign.mapping import sphere_map
 from jgalign.ops import gaussian, log_transport, loss, neighbours, normalise, orthogonal, spectral, transport
+from jgalign.ops.gaussian_procrustes import covariance_cross
 from jgalign.ops.promotion import usual_promotion
+from jgalign.ops.rank import open_directions
 from jgalign.retrieval.ranking import Translations
 from jgalign.training import anchors, ngrams, trainer
 from jgalign.training.config import Config
@@ -225,6 +227,12 @@ KERNELS = {
     "log_sinkhorn, weighted": Kernel(weighted_plan, lambda seed: (*cost(seed), normal(seed, 7), normal(seed, 5)), True),
     "nearest_orthogonal": Kernel(orthogonal.nearest_orthogonal, lambda seed: (normal(seed, 5, 5),), True),
     "procrustes": Kernel(orthogonal.procrustes, paired, True),
+    "covariance_cross": Kernel(
+        covariance_cross,
+        lambda seed: (normal(seed, 3, 5, 2), normal(seed + 1, 3, 4, 3), normal(seed + 2, 5, 4), normal(seed + 3, 3)),
+        True,
+    ),
+    "open_directions": Kernel(open_directions, cost),
     "top_products": Kernel(lambda x, y: neighbours.top_products(x, y, 3), clouds),
     "nearest_neighbours": Kernel(lambda x, y: neighbours.nearest_neighbours(x, y, 2), clouds),
     "hubness": Kernel(neighbours.hubness, clouds),
