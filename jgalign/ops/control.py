@@ -70,7 +70,7 @@ def scan(
     return jax.lax.scan(varying_turn if _manual_axes() else turn, state, inputs, **options)
 
 
-def switch(index: Any, branches: list[Callable[..., Tree]], *operands: Any) -> Tree:
+def switch(index: Any, branches: Sequence[Callable[..., Tree]], *operands: Any) -> Tree:
     """`jax.lax.switch` that also works under `shard_map`, where the branches' results may vary over different axes."""
     index = _varying_with(index, lambda _: [branch(*operands) for branch in branches])
     if axes := _manual_axes() and _varying_axes(index):
@@ -233,7 +233,7 @@ def when(
         return ~carry[0], make(same)
 
     first = blank(make, operand) if otherwise is None else otherwise
-    return jax.lax.while_loop(lambda carry: carry[0], turn, (wanted, first))[1]
+    return jax.lax.while_loop(lambda carry: carry[0], turn, (jnp.asarray(wanted), first))[1]
 
 
 def blank(function: Callable[..., Tree], *arguments: Any) -> Tree:
