@@ -1,6 +1,5 @@
 """Procrustes for paired Gaussians: the rotation that matches their means and their covariances."""
 
-import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jgalign.ops.products import matmul
