@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jgalign.bitext.scores import NULL, Posterior, Scores, places, reweighted
+from jgalign.ops.control import scan, varying_like
 from jgalign.ops.promotion import usual_promotion
 from jgalign.settings import Scalar
 
@@ -66,11 +67,11 @@ def forward_backward(jumps: Float[Array, "3 widths"], scores: Scores, null_rate:
 
     start = jnp.zeros_like(leaving).at[0].set(1)
     trail: tuple[Array, ...]
-    place, trail = jax.lax.scan(forward, start, (emissions, staying))
+    place, trail = scan(forward, start, (emissions, staying))
     ends = jnp.maximum(jnp.sum(place * ending, axis=0), jnp.finfo(dtype).tiny ** 0.5)
     carry = ending / ends, jax.tree.map(jnp.zeros_like, moves), jnp.zeros_like(leaving)
     words = emissions, staying, *trail
-    (_, taken, departed), links = jax.lax.scan(backward, carry, words, reverse=True)
+    (_, taken, departed), links = scan(backward, carry, words, reverse=True)
 
     offered = _back(moves, departed * leaving / (1 - null_rate), scores.position_mask.astype(dtype))[0]
     last = _last_kinds(scores)
@@ -102,8 +103,8 @@ def viterbi(jumps: Float[Array, "3 widths"], scores: Scores, null_rate: Scalar) 
         before = jnp.argmax(best + leaving + moves[:, place - 1], axis=0)
         return jnp.where(moved, before, place), jnp.where(moved, place - 1, NULL)
 
-    best, trail = jax.lax.scan(forward, jnp.full_like(leaving, -jnp.inf).at[0].set(0), (emissions, staying))
-    return jax.lax.scan(backward, jnp.argmax(best + ending, axis=0), trail, reverse=True)[1]
+    best, trail = scan(forward, jnp.full_like(leaving, -jnp.inf).at[0].set(0), (emissions, staying))
+    return scan(backward, jnp.argmax(best + ending, axis=0), trail, reverse=True)[1]
 
 
 update = reweighted
@@ -140,6 +141,7 @@ def _arriving(moves: Moves, departing: Float[Array, " places *batch"]) -> Float[
 
 def _back(moves: Moves, departing: Array, entering: Array) -> tuple[Moves, Array]:
     """The transpose of `_arriving`: departing times entering summed for each weight, and each place's backward mass."""
+    moves, departing, entering = varying_like((moves, departing, entering), ())
     found: tuple[Moves, Array] = jax.vjp(_arriving, moves, departing)[1](entering)
     return found
 

@@ -15,7 +15,7 @@ from jgalign.bitext import hmm, mixture
 from jgalign.bitext.config import Config
 from jgalign.bitext.scores import Posterior, Scores
 from jgalign.bitext.table import Table, null_translation, translation
-from jgalign.ops.control import both_ways
+from jgalign.ops.control import both_ways, scan
 from jgalign.ops.promotion import usual_promotion
 from jgalign.settings import check_static
 
@@ -165,7 +165,7 @@ def expect(state: State, stacks: Sequence[Batch], config: Config) -> Counts:
 
     counts = no_counts(state, config)
     for stack in stacks:
-        counts = jax.lax.scan(add, counts, stack)[0]
+        counts = scan(add, counts, stack)[0]
     return counts
 
 

@@ -233,7 +233,7 @@ def when(
         return ~carry[0], make(same)
 
     first = blank(make, operand) if otherwise is None else otherwise
-    return jax.lax.while_loop(lambda carry: carry[0], turn, (jnp.asarray(wanted), first))[1]
+    return while_loop(lambda carry: carry[0], turn, (jnp.asarray(wanted), first))[1]
 
 
 def blank(function: Callable[..., Tree], *arguments: Any) -> Tree:

@@ -21,8 +21,7 @@ def device_mesh(devices: Sequence[jax.Device] | None = None) -> Mesh:
 
 def on_each(function: Callable[..., Tree], mesh: Mesh, *specs: Any) -> Callable[..., Tree]:
     """`function` on every device, with its arguments cut as `specs` say. All devices must return the same."""
-    # The loops inside begin from constants and end with values of their own device, which the check refuses.
-    return jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=WHOLE, check_vma=False)
+    return jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=WHOLE)
 
 
 def padded(array: jax.Array, multiple: int, axis: int = 0, mode: str = "constant") -> jax.Array:

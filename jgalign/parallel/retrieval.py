@@ -42,7 +42,7 @@ def _translate(
 ) -> Neighbours:
     def merged(indices: Array, scores: Array, first: Array, count: int) -> Neighbours:
         """The best `count` of all devices' candidates. This device's part begins at the row `first`."""
-        indices, scores = jax.lax.all_gather((indices + first, scores), AXIS, axis=1, tiled=True)
+        indices, scores = jax.lax.all_gather((indices + first, scores), AXIS, axis=1, tiled=True, to="invarying")
         return best_first(indices, scores, min(count, len(target)))
 
     def search_part(source: Array, part: Array, rows: Array) -> Neighbours:

@@ -116,7 +116,7 @@ def _sweep(
             return align(each[0], config=each[1], words=words, return_curves=return_curves, **inputs)  # type: ignore[call-overload]
 
         results = jax.lax.map(run, runs, batch_size=side_by_side if side_by_side > 1 else None)
-        return results if mesh is None else jax.lax.all_gather(results, AXIS, tiled=True)
+        return results if mesh is None else jax.lax.all_gather(results, AXIS, tiled=True, to="invarying")
 
     every = share if mesh is None else on_each(share, mesh, SPLIT, WHOLE)
     results = every(jax.tree.map(lambda leaf: leaf[places], runs), inputs)

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from jgalign.embedding import Embedding, as_embedding, as_mask
 from jgalign.mapping import Mapping, check_mapping
+from jgalign.ops.assignment import assign
 from jgalign.ops.compiling import stage
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
@@ -95,11 +96,8 @@ def _match(
 
 def _assigned(source: Side, target: Side) -> Int[Array, " n"]:
     """Each source row's partner in the assignment of least squared distance, or -1."""
-    import optax
-
     x, y = source.vectors, target.vectors
     costs = jnp.sum(x**2, axis=1)[:, None] + jnp.sum(y**2, axis=1) - 2 * matmul(x, y.T)
     # Every pair with an absent row costs the same, and more than any other, so the assignment avoids those pairs.
     costs = jnp.where(source.present[:, None] & target.present, costs, 2 * costs.max() + 1)
-    rows, columns = optax.assignment.hungarian_algorithm(costs)
-    return jnp.full(len(x), -1, jnp.int32).at[rows].set(columns.astype(jnp.int32))
+    return assign(costs)

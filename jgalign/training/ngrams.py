@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int
 
 from jgalign.ops.buckets import bucket
 from jgalign.ops.compiling import stage
+from jgalign.ops.control import scan
 from jgalign.ops.normalise import average, lengths, unit
 from jgalign.settings import Scalar
 
@@ -115,4 +116,4 @@ def _product(rows: Array, columns: Array, values: Array, vectors: Array, size: i
     def add(sums: Array, block: tuple[Array, Array, Array]) -> tuple[Array, None]:
         return sums.at[block[0]].add(block[2][:, None] * vectors[block[1]]), None
 
-    return jax.lax.scan(add, jnp.zeros((size, vectors.shape[1]), vectors.dtype), (rows, columns, values))[0]
+    return scan(add, jnp.zeros((size, vectors.shape[1]), vectors.dtype), (rows, columns, values))[0]

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jgalign.embedding import Embedding
 from jgalign.ops.compiling import stage
+from jgalign.ops.control import fori_loop, varying_like
 from jgalign.ops.normalise import lengths
 from jgalign.ops.promotion import usual_promotion
 from jgalign.settings import Scalar, check_static
@@ -97,6 +98,7 @@ def step(
     >>> embedding(state, config).variance.shape, round(float(loss))
     ((3, 1), 3)
     """
+    state = varying_like(state, (key, batch, config))
     draws = jax.random.uniform(key, (len(batch.tokens), config.negatives), state.noise.dtype)
     negatives = jnp.minimum(jnp.searchsorted(state.noise, draws, method="scan_unrolled"), len(state.noise) - 1)
     context_rows = jnp.concatenate([batch.tokens, negatives.astype(batch.tokens.dtype)], axis=1)
@@ -125,7 +127,7 @@ def advance(
         state, loss = step(jax.random.fold_in(key, index), carry[0], batch, config, anchored)
         return state, carry[1] + loss / count
 
-    return jax.lax.fori_loop(0, count, next_step, (state, jnp.zeros((), state.noise.dtype)))
+    return fori_loop(0, count, next_step, (state, jnp.zeros((), state.noise.dtype)))
 
 
 @usual_promotion
