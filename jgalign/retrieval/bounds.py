@@ -74,7 +74,7 @@ def bounded_search(
     """
     count, targets, dtype = len(queries.vectors), len(target.vectors), target.vectors.dtype
     width = min(2 * k + POOL_MARGIN, targets)
-    batch = min(max(2 * count * exact, MIN_BATCH), MAX_BATCH, targets)
+    batch = min(max(count * k, MIN_BATCH), MAX_BATCH, targets)
     pairs = similarities(queries, target, "csls")
     nearby = similarities(queries._replace(trait=None), source, "nn").top(LOCAL_ROWS).indices
 

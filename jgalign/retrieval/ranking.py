@@ -26,9 +26,6 @@ MIN_CHANCE = 0.001
 # With more pairs than `MAX_PAIRS`, and under this share of the source asked for, the model is fitted to the first
 # `HEAD_WORDS` rows of each side. Only those rows and the asked ones then compete for a translation.
 MAX_PAIRS, MAX_ASKED_SHARE, HEAD_WORDS = 25_000**2, 0.1, 10_000
-# In that case, the asked words' leading candidates get their exact CSLS: one for each word, or more while they number
-# under this share of the targets. Later candidates may be scored with a close bound on their hubness.
-EXACT_SHARE = 0.05
 
 # Each side's words, or `spelling.letters` of them.
 Words = tuple[Sequence[str] | ArrayLike, Sequence[str] | ArrayLike]
@@ -136,8 +133,8 @@ def _rank(
     places = rows
     if few or long_list:
         # The asked rows are searched again, among all targets and as deep as `k`. They replace their first entries.
-        exact = k if long_list else max(1, int(EXACT_SHARE * targets) // max(len(rows), 1))
-        asked = shortlist(x, y, criterion, rows, max(k, width), exact)
+        # Proving all 30 places costs many times more than proving the first, and ranks words no better.
+        asked = shortlist(x, y, criterion, rows, max(k, width), exact=k if long_list else 1)
         places = len(found.rows) + jnp.arange(len(rows))
         found = found._replace(scores=found.scores.at[rows].set(-jnp.inf, mode="drop"))
         first = Shortlist(rows, *(part[:, :width] for part in asked[1:]))
