@@ -119,7 +119,7 @@ def _step(
     status = status._replace(ordered=status.ordered & (order == 0))
 
     # Known pairs that an aligned map disagrees with stay out of its refinement.
-    pairs = xp.where(status.aligned & status.disputed, np.int32(Pairs.NONE), view.pairs)
+    pairs = xp.where(status.matched & status.disputed, np.int32(Pairs.NONE), view.pairs)
     candidate = Best(learned, status, view._replace(pairs=pairs), field("costly"))
     better_start = ~state.curves.made.any() | (verdict.standing(status) > verdict.standing(best.status))
     better_finish = field("replaces") | (verdict.standing(status) > verdict.standing(state.status))

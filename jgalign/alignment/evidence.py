@@ -68,6 +68,8 @@ class Evidence(NamedTuple):
     dimension: Int[Array, ""]
     on_sphere: Bool[Array, ""]
     finite: Bool[Array, ""]
+    open_directions: Int[Array, ""]
+    covariances: Float[Array, ""]
 
 
 class Examined(NamedTuple):
@@ -159,6 +161,8 @@ def examine(
         dimension=jnp.array(problem.dimension, jnp.int32),
         on_sphere=jnp.array(problem.geometry.on_sphere),
         finite=problem.finite & jnp.isfinite(state.mapped[0]).all() & jnp.isfinite(state.mapped[1]).all(),
+        open_directions=problem.open_directions,
+        covariances=jnp.zeros((), dtype),
     )
     return Examined(evidence, last.mapping, distances)
 

@@ -33,6 +33,10 @@ MAX_PADDED_NUMBERS = 2**25
 ROWS_PER_AXIS, MIN_AXES = 4, 3
 # Rows are in some order if their vectors predict their log ranks better than chance by this many standard errors.
 ORDER_SIGNIFICANCE = 6.0
+# A principal axis counts towards a side's rank if it has this share of the first one's variance.
+RANK_TOLERANCE = 1e-5
+# A side is taken to lie in a subspace if it has this many rows for each dimension that it spans.
+SUBSPACE_ROWS = 2
 
 
 class Cloud(NamedTuple):
@@ -47,6 +51,8 @@ class Cloud(NamedTuple):
             Gaussians, those with the widest and the narrowest variances; those with the longest and shortest vectors.
         present: False for rows that are masked, or have no direction on the sphere.
         ordered: Whether a row's place in the file says something about its vector, as it does in frequency order.
+        rank: How many directions the normalised rows span.
+        extent: How many directions new rows may take: `rank` if the side lies in a subspace, and else its dimension.
     """
 
     embedding: Embedding
@@ -56,6 +62,8 @@ class Cloud(NamedTuple):
     orders: Int[Array, "orders words"]
     present: Bool[Array, " n"]
     ordered: Bool[Array, ""]
+    rank: Int[Array, ""]
+    extent: Int[Array, ""]
 
     @property
     def frame(self) -> SpaceMap:
@@ -132,6 +140,11 @@ class Problem(NamedTuple):
     def by_distance(self) -> bool:
         """Whether points are compared by distance, and not by direction."""
         return not self.geometry.on_sphere
+
+    @property
+    def open_directions(self) -> Int[Array, ""]:
+        """How many directions of the map the rows are too few to determine, even if all are rightly paired."""
+        return jnp.minimum(self.source.extent, self.target.extent) - jnp.minimum(self.source.rank, self.target.rank)
 
     def heads(self, words: int) -> tuple[Points, Points]:
         """The most frequent words of each side, in the leading principal components."""
@@ -247,7 +260,10 @@ def cloud(
     head, weights = embedding.mean[first], present[first].astype(embedding.mean.dtype)
     normalisation = geometry.normalisation(head, weights=weights)
     normalised = weights[:, None] * normalisation.normalise(head)[0]
-    squares, axes = principal_axes(normalised, min(dimension, AXES))
+    squares, axes = principal_axes(normalised, head.shape[1])
+    rank = jnp.sum(squares > RANK_TOLERANCE * squares[0], dtype=jnp.int32)
+    in_subspace = (present.sum() >= SUBSPACE_ROWS * rank) | (present.sum() > head.shape[1])
+    squares, axes = squares[: min(dimension, AXES)], axes[:, : min(dimension, AXES)]
     lengths = jnp.sum((embedding.mean - (0 if geometry.on_sphere else normalisation.centre)) ** 2, axis=1)
     # Of equal keys the earlier row comes first, so a constant key gives the file's order.
     keys = [jnp.zeros_like(lengths)]
@@ -255,7 +271,8 @@ def cloud(
         keys += [size, -size]
     orders = jax.lax.top_k(jnp.where(present, jnp.stack(keys), -jnp.inf), words)[1]
     ordered = _ordered(matmul(normalised, axes), squares, present[first])
-    return Cloud(embedding, normalisation, axes, squares, orders, present, ordered), finite
+    extent = jnp.where(in_subspace, rank, head.shape[1])
+    return Cloud(embedding, normalisation, axes, squares, orders, present, ordered, rank, extent), finite
 
 
 def _ordered(components: Float[Array, "n k"], squares: Float[Array, " k"], present: Bool[Array, " n"]) -> Array:

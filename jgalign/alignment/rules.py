@@ -53,6 +53,7 @@ class Rule(enum.IntEnum):
     WEAK = 8
     CLUSTERS = 9
     CHANCE = 10
+    UNDETERMINED = 11
 
     @property
     def entry(self) -> "Entry":
@@ -87,6 +88,7 @@ class Facts(NamedTuple):
     overlay: Float[Array, ""]
     mingled: Float[Array, ""]
     on_sphere: Bool[Array, ""]
+    open_directions: Int[Array, ""]
 
 
 class Entry(NamedTuple):
@@ -149,6 +151,15 @@ RULES = {
         f"A rule for `aligned` holds, but `kept` is under {MIN_KEPT} and self-learning has found a better map.",
         "a better map lies near this one, which has only {kept:.0%} of its translations",
         "Try aligning from this map, with initial= or --initial.",
+    ),
+    Rule.UNDETERMINED: Entry(
+        Code.UNCERTAIN,
+        lambda facts: _accepted(facts) & (facts.open_directions > 0),
+        "A rule for `aligned` holds, but the data leave directions of the map open.",
+        "the rows are matched (contrast {contrast:.2f}), but they leave {open_directions} of the map's {dimension} "
+        "directions open",
+        "Use the matches, but do not map new points. Try more rows or fewer dimensions. Gaussians need means that "
+        "differ, to fix the map's sign.",
     ),
     Rule.CLEAR: Entry(
         Code.ALIGNED,

@@ -37,7 +37,7 @@ def until_clear(state: State, problem: Problem) -> Bool[Array, ""]:
     """Whether a better start is worth looking for. A map that needed confirmation may be only partly right."""
     status = state.best.status
     clear = (status.contrast >= CLEAR_CONTRAST) | (status.rule == Rule.TIE_BROKEN.value) | _ample_pairs(status)
-    return ~(status.aligned & clear)
+    return ~(status.matched & clear)
 
 
 def until_clear_if_ordered(state: State, problem: Problem) -> Bool[Array, ""]:
@@ -48,7 +48,7 @@ def until_clear_if_ordered(state: State, problem: Problem) -> Bool[Array, ""]:
 
 def until_aligned_if_large(state: State, problem: Problem) -> Bool[Array, ""]:
     """Whether no start is aligned yet, and both sides have enough rows for a costly one."""
-    return ~state.best.status.aligned & _large(problem)
+    return ~state.best.status.matched & _large(problem)
 
 
 def if_partial(state: State, problem: Problem) -> Bool[Array, ""]:
@@ -250,7 +250,7 @@ def _unchanged(key: PRNGKeyArray, problem: Problem, state: State) -> Mapping:
 
 def _if_undecided(state: State, problem: Problem) -> Bool[Array, ""]:
     status = state.status
-    return (status.code != Code.NOT_FINITE.value) & ~status.aligned & ~status.ordered
+    return (status.code != Code.NOT_FINITE.value) & ~status.matched & ~status.ordered
 
 
 def _refined(spelling: Callable[[], Spelling] | None, key: PRNGKeyArray, problem: Problem, state: State) -> Mapping:
@@ -258,7 +258,7 @@ def _refined(spelling: Callable[[], Spelling] | None, key: PRNGKeyArray, problem
     if problem.by_distance or not config.costly_starts:
         return refine(key, best.mapping, problem)
     trusted_pairs = (best.view.pairs != Pairs.NONE.value) & _ample_pairs(best.status)
-    hard = best.status.aligned & ((best.status.contrast < EASY_CONTRAST) | best.costly) & ~trusted_pairs
+    hard = best.status.matched & ((best.status.contrast < EASY_CONTRAST) | best.costly) & ~trusted_pairs
     mapping = refine(key, best.mapping, problem, thorough=hard)
     if spelling is None or config.orthogonal or not _has_costly_starts(problem):
         return mapping

@@ -32,6 +32,9 @@ class Status(NamedTuple):
         ordered: Whether partners' ranks show that the rows are in frequency order.
         words: How many rows of the smaller side were looked at.
         dimension: The smaller of the two dimensions.
+        open_directions: In how many directions the map could be turned or reflected, and fit the data as well.
+        covariances: The correlation of partners' covariances, on rows that the fit left out. It is 0 if the verdict
+            rests on the means alone.
     """
 
     code: Int[Array, ""]
@@ -51,11 +54,18 @@ class Status(NamedTuple):
     ordered: Bool[Array, ""]
     words: Int[Array, ""]
     dimension: Int[Array, ""]
+    open_directions: Int[Array, ""]
+    covariances: Float[Array, ""]
 
     @property
     def aligned(self) -> Bool[Array, ""]:
         """Whether the mapping can be trusted. This works inside compiled code and on a batch."""
         return self.code == Code.ALIGNED.value
+
+    @property
+    def matched(self) -> Bool[Array, ""]:
+        """Whether the matches of the given rows can be trusted, even if the map has `open_directions`."""
+        return self.aligned | (self.rule == Rule.UNDETERMINED.value)
 
     @property
     def verdict(self) -> str:

@@ -41,6 +41,7 @@ def conclude(evidence: Evidence) -> Status:
         overlay=evidence.overlay,
         mingled=points.found,
         on_sphere=evidence.on_sphere,
+        open_directions=evidence.open_directions,
     )
     first = xp.stack([entry.holds(facts) for entry in RULES.values()]).argmax()
     status = Status(
@@ -61,15 +62,17 @@ def conclude(evidence: Evidence) -> Status:
         ordered=facts.ordered,
         words=words,
         dimension=evidence.dimension,
+        open_directions=evidence.open_directions,
+        covariances=evidence.covariances,
     )
     return finite_only(status)
 
 
 def standing(status: Status) -> Float[Array, ""]:
-    """A number by which maps of one pair compare: aligned maps come first, and then those of higher contrast."""
+    """A number by which maps of one pair compare: matched maps come first, and then those of higher contrast."""
     xp, status = fetched(status)
     finite = xp.where(status.code == Code.NOT_FINITE.value, -2, status.contrast)
-    return xp.where(status.aligned, status.contrast + 2, finite)  # type: ignore[no-any-return]
+    return xp.where(status.matched, status.contrast + 2, finite)  # type: ignore[no-any-return]
 
 
 def _strongest(evidence: Evidence) -> tuple[Measure, tuple[Array, Array]]:

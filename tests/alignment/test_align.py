@@ -106,8 +106,9 @@ def test_thirty_noisy_points_in_a_hundred_dimensions():
         x = normal(seed, 30, 100)
         y, truth = copy_of(x, seed + 1, noise=0.1)
         mapping, status = align(x, y)
-        assert (status.verdict, recovered(mapping, x, y, truth)) == ("aligned", 1)
-        assert not align(x, normal(seed + 7, 30, 100)).status.aligned
+        assert (status.verdict, status.matched, status.open_directions) == ("uncertain", True, 71)
+        assert recovered(mapping, x, y, truth) == 1
+        assert not align(x, normal(seed + 7, 30, 100)).status.matched
 
 
 @pytest.mark.slow

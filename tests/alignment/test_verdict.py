@@ -19,6 +19,7 @@ USUAL = {
     "neighbourhoods": (0.14, 0.02, 0.22),
     **{"unlearned": 0.0, "kept": 0.9, "order": 0.0, "ranks": 0.0, "source_share": 0.9, "target_share": 0.8},
     **{"held_out": 0.0, "overlay": 0.0, "pairs": 0, "words": 4000, "dimension": 100, "on_sphere": True, "finite": True},
+    **{"open_directions": 0, "covariances": 0.0},
 }
 DOUBTFUL, NO_BETTER = {"neighbourhoods": (0.09, 0.02, 0.22)}, {"neighbourhoods": (0.04, 0.02, 0.22)}
 HOLDING = {"held_out": 0.6, "pairs": 2000}
@@ -37,6 +38,8 @@ HOLDING = {"held_out": 0.6, "pairs": 2000}
         (NO_BETTER | {"overlay": 0.4, "points": (0.4, 0.4, 1.0)}, Rule.CLUSTERS, "cluster by cluster", "failed"),
         ({"words": 50}, Rule.WEAK, "on 50 rows", "more starts"),
         ({"target_share": 0.5}, Rule.PARTIAL, "a copy of the other", "dictionary"),
+        ({"open_directions": 13}, Rule.UNDETERMINED, "13 of the map's 100 directions", "dictionary"),
+        (NO_BETTER | {"open_directions": 13}, Rule.CHANCE, "failed", "open"),
         ({"kept": 0.5}, Rule.IMPROVABLE, "initial=", "dictionary"),
         ({"kept": 0.5, "unlearned": 0.3}, Rule.CLEAR, "aligned", "Try"),
         ({"on_sphere": False}, Rule.CHANCE, "Try a small dictionary", "frequency"),
