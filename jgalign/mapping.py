@@ -15,10 +15,11 @@ from jgalign.ops.normalise import average, lengths, median, unit
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
 
-# The way back into a raw space. These three were chosen on sentence encoders and word vectors, by recall both for
-# mapped queries and for a mapped index; see `SpaceMap.back` and `SpaceMap.reach`.
-RIDGE_SHARE, EXACTNESS_POWER, NOISE_POWER = 0.5, 8, 0.75
-# Keeps the way back finite for a map whose partners do not correlate at all.
+# Settings for mapping into a raw space, used by `SpaceMap.back` and `SpaceMap.gain`. They were chosen on sentence
+# encoders and word vectors, by the recall of mapped queries and of a mapped index. The fidelity is measured on the
+# training pairs, and exceeds 0.9 for a few noisy ones, so only a high power of it tells an exact fit.
+RIDGE_SHARE, EXACTNESS_POWER, NOISE_POWER = 0.5, 32, 0.75
+# This floor keeps the ridge and the gain finite for a map whose partners do not correlate at all.
 MIN_FIDELITY = 0.01
 
 
@@ -28,8 +29,8 @@ class SpaceMap:
     """One side's map: `unit(unit(x) - centre) @ matrix` if `on_sphere`, else `(x - centre) @ matrix`.
 
     On the sphere, a zero vector has no direction and stays zero. `on_sphere` is static, so every leaf has a gradient.
-    Only the way back onto the sphere needs the other two: `length` is the mean length of the raw vectors, and
-    `fidelity` the squared correlation of partners in the shared space, or 1 if that is not known.
+    Only mapping into this side's raw space needs the other two fields: `length` is the mean length of the raw vectors,
+    and `fidelity` the squared correlation of partners in the shared space, or 1 if that is not known.
     """
 
     centre: Float[Array, " d"]
@@ -51,7 +52,10 @@ class SpaceMap:
 
     @usual_promotion
     def followed_by(self, affine: "SpaceMap") -> "SpaceMap":
-        """This map, whose axes must be at right angles, and then an `affine` one. On the sphere, that has no centre."""
+        """This map, whose matrix must have orthogonal columns, followed by an `affine` map.
+
+        On the sphere, the centre of `affine` is ignored.
+        """
         centre = self.centre
         if not self.on_sphere:
             centre += matmul(self.matrix, affine.centre / jnp.sum(self.matrix**2, axis=0))
@@ -63,7 +67,9 @@ class SpaceMap:
 
         At a `fidelity` of 1 it is the inverse of `matrix`. Inverting amplifies the axes on which partners hardly
         agree, and null directions most of all. So on the sphere this is a ridge regression, whose ridge is
-        proportional to the noise between partners, rescaled so that it keeps lengths on average.
+        proportional to the noise between partners, rescaled so that it keeps lengths on average. Unless the fit is
+        exact, the component along the centre is shrunk too. All raw vectors share that direction, so an error along
+        it would raise or lower a row's cosine with every query, and turn the row into a hub.
         """
         eps, (inputs, outputs) = jnp.finfo(self.matrix.dtype).eps, self.matrix.shape
         with jax.default_matmul_precision("highest"):
@@ -75,20 +81,26 @@ class SpaceMap:
             stacked = jnp.concatenate([self.matrix, jnp.sqrt(ridge) * jnp.eye(outputs, dtype=self.matrix.dtype)])
             inverse = jnp.linalg.pinv(stacked, rtol=eps)[:, :inputs]
         kept = jnp.sum(matmul(matmul(self.matrix, inverse), self.matrix) * self.matrix)
-        return inverse * power / jnp.where(kept > 0, kept, power)
+        inverse *= power / jnp.where(kept > 0, kept, power)
+        shrinkage = 1 - self.fidelity**EXACTNESS_POWER
+        return inverse - shrinkage * jnp.outer(matmul(inverse, self.centre), self.centre)
+
+    def gain(self) -> Float[Array, ""]:
+        """The factor by which a mapped vector's offset from the centre is lengthened: 1 for an exact fit.
+
+        It grows with the noise. Without it, a mapped query would favour the raw vectors nearest to the centre.
+        """
+        return jnp.maximum(self.fidelity, MIN_FIDELITY) ** -NOISE_POWER
 
     def reach(self, directions: Float[Array, "... d"]) -> Float[Array, "... 1"]:
         """The factor by which to scale `directions`, which come from `back`, before adding the centre.
 
-        An exact partner lies where its direction from the centre meets the unit sphere. For a noisy one that point is
-        unreliable, so the factor tends to the typical distance from the centre. It also grows with the noise, or a
-        search by cosine would favour the raw vectors that lie nearest to the centre.
+        An exact partner lies where its direction from the centre meets the unit sphere. This is the factor that
+        reaches that point, times the `gain`.
         """
-        typical = jnp.sqrt(jnp.maximum(1 - jnp.sum(self.centre**2), jnp.finfo(directions.dtype).eps))
+        spread = jnp.maximum(1 - jnp.sum(self.centre**2), jnp.finfo(directions.dtype).eps)
         along = jnp.sum(unit(directions) * self.centre, axis=-1, keepdims=True)
-        exact = (jnp.sqrt(along**2 + typical**2) - along) / lengths(directions)
-        exactness = self.fidelity**EXACTNESS_POWER
-        return exact**exactness * typical ** (1 - exactness) / jnp.maximum(self.fidelity, MIN_FIDELITY) ** NOISE_POWER
+        return self.gain() * (jnp.sqrt(along**2 + spread) - along) / lengths(directions)
 
     @usual_promotion
     def normalise(self, vectors: Float[Array, "... d"]) -> tuple[Float[Array, "... d"], Float[Array, "... 1"]]:
@@ -184,15 +196,15 @@ class Mapping(NamedTuple):
         gaussians = isinstance(value, Embedding)
         value = usable(value) if isinstance(value, Embedding) else _finite(value)
         moved = self.source.then(self.target.back()).apply(value, exact=exact)
-        (raw, *_), (mean, variance, factor) = (
-            part if isinstance(part, Embedding) else Embedding(part) for part in (value, moved)
-        )
+        raw = value.mean if isinstance(value, Embedding) else value
+        mean, variance, factor = moved if isinstance(moved, Embedding) else Embedding(moved)
         centre, stretch = self.target.centre, jnp.ones_like(mean[..., :1])
         if self.target.on_sphere:
             stretch = self.target.reach(mean)
             relative = lengths(raw) / self.source.length if self.source.on_sphere else 1
             length = self.target.length * relative ** (self.target.fidelity**2)
-            scale = jnp.where(jnp.all(raw == 0, axis=-1, keepdims=True), 0, length / lengths(centre + stretch * mean))
+            absent = jnp.all(raw == 0, axis=-1, keepdims=True) & self.source.on_sphere
+            scale = jnp.where(absent, 0, length / lengths(centre + stretch * mean))
             centre, stretch = scale * centre, jnp.where(scale > 0, scale, 1) * stretch
         if not gaussians:
             return centre + stretch * mean
@@ -212,7 +224,7 @@ class Mapping(NamedTuple):
 
 
 def check_mapping(mapping: object, name: str) -> None:
-    """Refuse what is no `Mapping`. `name` is for the message."""
+    """Refuse an argument that is not a `Mapping`. The message calls it `name`."""
     if not isinstance(mapping, Mapping):
         raise TypeError(f"{name} must be a Mapping, but is {type(mapping).__name__}; try Mapping.from_matrix")
 
@@ -242,11 +254,11 @@ def sphere_map(
 
 
 def centred_map(vectors: Float[Array, "n d"], *, weights: Float[Array, " n"]) -> SpaceMap:
-    """The map that centres `vectors` and gives them a mean squared length of 1. Far points count for little."""
+    """The map that centres `vectors` and gives them a mean squared length of 1. Outliers are down-weighted."""
     squares = jnp.sum((vectors - median(vectors, weights[:, None] > 0)) ** 2, axis=1)
-    # In a normal cloud of two dimensions, one point in a million lies so far out.
-    reach = 20 * median(squares, (weights > 0) & (squares > 0))
-    weights = jnp.where(squares > reach, weights * (reach / squares) ** 2, weights)
+    # In a normal cloud of two dimensions, one point in a million has a squared distance above this threshold.
+    threshold = 20 * median(squares, (weights > 0) & (squares > 0))
+    weights = jnp.where(squares > threshold, weights * (threshold / squares) ** 2, weights)
     centre = average(vectors, weights)
     spread = average(jnp.sum((vectors - centre) ** 2, axis=1), weights)
     return SpaceMap.affine(
