@@ -82,6 +82,9 @@ def main():
         for name, (x, y) in stages(options, language, texts, apart, longer):
             right, confidence = ranked(x, y, test, words)
             sure = f"{np.mean(confidence >= SURE):.0%} sure, {right[confidence >= SURE].mean():.0%} of those right"
+            bins = np.minimum(10 * confidence, 9).astype(int)
+            error = np.abs(np.bincount(bins, right - confidence)).sum() / len(right)
+            sure += f", mean chance {confidence.mean():.2f}, calibration error {error:.3f}"
             print(f"{language}, {name}: CSLS {accuracy(x, y, test):.1f}, ranked {right.mean():.1%}, {sure}", flush=True)
 
 
