@@ -47,7 +47,7 @@ PUBLIC = {
     "jgalign.workflows.lexicon": ["Lexicon"],
     "jgalign.io.corpus": ["read_corpus"],
     "jgalign.io.vectors": ["read_table", "write_table"],
-    "jgalign.io.mapping": ["read_mapping", "write_mapping"],
+    "jgalign.io.mapping": ["read_mapping", "write_mapping", "export_mapping"],
     "jgalign.io.checkpoint": ["read_checkpoint", "write_checkpoint"],
 }
 

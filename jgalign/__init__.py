@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from jgalign.parallel.sweep import sweep as sweep
     from jgalign.retrieval.matching import match as match
     from jgalign.retrieval.ranking import rank_translations as rank_translations
+    from jgalign.workflows.apply import apply as apply
     from jgalign.workflows.lexicon import lexicon as lexicon
     from jgalign.workflows.link import link as link
     from jgalign.workflows.train import train as train
@@ -51,6 +52,7 @@ _HOMES = {
     "align_with_progress": "alignment.align",
     "align_words": "alignment.align",
     "alignment_loss": "ops.loss",
+    "apply": "workflows.apply",
     "assess": "alignment.align",
     "default_starts": "alignment.schedule",
     "fit": "alignment.paired",

@@ -12,6 +12,7 @@ Subwords = Literal["sentencepiece", "wordpiece", "bpe"]
 LinkFormat = Literal["positions", "words", "offsets"]
 Energy = Literal["kl", "likelihood"]
 Covariance = Literal["spherical", "diagonal"]
+VectorType = Literal["float16", "float32", "float64"]
 
 # The command's criterion for `rank_translations`.
 RANKED = "ranked"

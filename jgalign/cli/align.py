@@ -4,18 +4,20 @@ import argparse
 import dataclasses
 import json
 import time
-from pathlib import Path
 from typing import Any
 
 import jax
 
 import jgalign
+from jgalign.alignment.spelling import has_words
 from jgalign.cli import results
 from jgalign.cli.console import ProgressLine, require_plots
-from jgalign.cli.tables import check_dimension, check_words, embedding_of, gold_rows, read_sides
+from jgalign.cli.tables import embedding_of, gold_rows, read_sides
 from jgalign.io.errors import InputError
 from jgalign.io.lexicon import read_lexicon
 from jgalign.io.mapping import read_mapping
+from jgalign.ops.neighbours import by_distance
+from jgalign.workflows.apply import check_dimension
 
 
 def run(options: argparse.Namespace) -> int:
@@ -31,10 +33,10 @@ def run(options: argparse.Namespace) -> int:
         )
         initial = read_mapping(options.initial) if options.initial else None
         tables = read_sides(options, progress)
-        for side, path in enumerate((options.source, options.target)):
-            check_words(path, tables[side], Path(results.RESULTS[0]))
-            if initial:
-                check_dimension(path, tables[side], initial[side])
+        results.check_words(options, tables)
+        if initial:
+            check_dimension(options.source, tables[0], initial.source)
+            check_dimension(options.target, tables[1], initial.target)
         gold = gold_rows(options.test, test, *tables) if test else {}
         words = tables[0].words, tables[1].words
         dictionary, counts = results.known_rows(options, lexicon, *words, identical=options.identical)
@@ -55,6 +57,8 @@ def run(options: argparse.Namespace) -> int:
             "settings": {"preset": options.preset, "seed": options.seed, **dataclasses.asdict(config)},
             **results.circumstances(options, tables, [*times, time.monotonic()]),
         }
+        if not (status.aligned or status.ordered or by_distance(int(status.dimension))) and has_words(words):
+            report["message"] += " If the words are not sorted by frequency, put the most frequent first."
         results.note_copies(report, words, masks)
         (folder / (prefix + results.REPORT)).write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
         if options.html:

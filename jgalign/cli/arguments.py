@@ -14,7 +14,7 @@ OUTPUTS = ("out", "scores", "lexicon", "save", "draw")
 def align(parser: ArgumentParser) -> None:
     """Map two embedding files into one space."""
     add = parser.add_argument
-    add("source", type=Path, metavar="SRC", help="vectors in any format that convert reads, most frequent words first")
+    add("source", type=Path, metavar="SRC", help="vectors in any format that convert reads; words by frequency")
     add("target", type=Path, metavar="TGT", help="the same for the other side")
     add("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
     add("--preset", choices=("default", "paper"), default="default", help="the method")
@@ -116,7 +116,17 @@ def apply(parser: ArgumentParser) -> None:
     )
     add("--out", type=Path, required=True, metavar="FILE", help="the file to write, in the format of its name")
     add("--exact", action="store_true", help="write whole covariances, not just their diagonals")
+    add("--dtype", choices=get_args(options.VectorType), default="float32", help="of the output (default: %(default)s)")
     _writing(parser)
+
+
+def export(parser: ArgumentParser) -> None:
+    """Write the map into one side's raw space as plain arrays, for a program that does not have jgalign."""
+    add = parser.add_argument
+    add("mapping", type=Path, metavar="MAPPING", help="the mapping.npz that align or fit wrote")
+    add("--into", choices=("source", "target"), required=True, help="the space that the exported map leads into")
+    add("--out", type=Path, required=True, metavar="FILE", help="a .json or .safetensors file")
+    add("--overwrite", action="store_true", help="replace an earlier file")
 
 
 def convert(parser: ArgumentParser) -> None:
@@ -225,7 +235,10 @@ def demo(parser: ArgumentParser) -> None:
     """Align word vectors from English and French novels with no dictionary, and print some translations."""
 
 
-COMMANDS = align, fit, join, translate, neighbours, evaluate, apply, convert, train, lexicon, links, symmetrise, demo
+COMMANDS = (
+    *(align, fit, join, translate, neighbours, evaluate, apply, export, convert),
+    *(train, lexicon, links, symmetrise, demo),
+)
 
 
 def add_shared(parser: ArgumentParser, command: str) -> None:
@@ -235,6 +248,8 @@ def add_shared(parser: ArgumentParser, command: str) -> None:
     if command == "demo":
         return
     add("--json", action="store_true", help="print JSON")
+    if command == "export":
+        return
     add(
         "--encoding",
         type=encoding,
@@ -258,6 +273,8 @@ def add_shared(parser: ArgumentParser, command: str) -> None:
         add("--tokenised", action="store_true", help="take every token as it stands, even in prose")
     if command not in ("train", "lexicon"):
         add("--max-words", type=integer(1), metavar="N", help="read only the first N rows of each file of vectors")
+    if command in ("align", "fit"):
+        add("--map-only", action="store_true", help="write the map and the report, but no vectors")
     if command not in ("translate", "neighbours", "evaluate"):
         add("--overwrite", action="store_true", help="replace earlier results")
 

@@ -27,9 +27,10 @@ class ProgressLine:
 
     def __call__(self, stage: str, done: int = 0, total: int = 1, detail: str = "") -> None:
         seconds = time.monotonic() - self.began
-        line, count = f"{seconds:5.0f} s  {stage}", f" {done:,}/{total:,}" * (total > 1) + detail
+        line = f"{seconds:5.0f} s  {stage}"
+        bar, count = (" [{bar:20}]", f" {done:,}/{total:,}{detail}") if total > 1 else ("", detail)
         if self.bar is not None:
-            self.bar.bar_format = "{desc}" + " [{bar:20}]" * (total > 1) + count
+            self.bar.bar_format = "{desc}" + bar + count
             self.bar.desc, self.bar.n, self.bar.total = line, done, total
             self.bar.refresh()
         elif not self.quiet and (stage != self.stage or seconds > self.shown + LOG_SECONDS):
@@ -56,7 +57,7 @@ def warn(message: str) -> None:
 
 
 def conclude(options: argparse.Namespace, sentence: str, facts: dict[str, Any]) -> None:
-    """Print what was done, in words or as JSON, and not into a result on standard output."""
+    """Print what was done, as a sentence or as JSON. It goes to standard error if the result is standard output."""
     from jgalign.io.output import is_standard_output
 
     print(json.dumps(facts) if options.json else sentence, file=sys.stderr if is_standard_output(options.out) else None)

@@ -23,8 +23,8 @@ def run(options: argparse.Namespace) -> int:
             table = table.with_underscores(options.vectors)
         check_writable(options.vectors, table, options.out, whole=True)
         write_table(path, table, one_cell=options.one_cell)
-    words, dimension = table.vectors.shape
+    rows, dimension = table.vectors.shape
     repeated = f", without {table.duplicates:,} repeated ones" if table.duplicates else ""
-    facts = {"words": words, "dimension": dimension, "repeated_words_left_out": table.duplicates}
-    conclude(options, f"Wrote {words:,} words by {dimension}{repeated} to {options.out}.", facts)
+    facts = {"words": rows, "dimension": dimension, "repeated_words_left_out": table.duplicates}
+    conclude(options, f"Wrote {rows:,} vectors of dimension {dimension}{repeated} to {options.out}.", facts)
     return DONE

@@ -12,12 +12,13 @@ import jgalign
 from jgalign.cli.console import DONE, NOT_ALIGNED, ProgressLine, conclude, warn
 from jgalign.cli.inputs import read_vectors
 from jgalign.cli.results import REPORT, claimed_folder, earlier_report, judged
-from jgalign.cli.tables import check_words, embedding_of, mapped, write_mapped
+from jgalign.cli.tables import check_words, embedding_of, write_mapped
 from jgalign.io.errors import InputError
 from jgalign.io.mapping import write_mapping
 from jgalign.io.output import check_replaceable, staged
 from jgalign.io.vectors import files_of
 from jgalign.ops.neighbours import MAX_DISTANCE_DIMENSION, by_distance
+from jgalign.workflows.apply import mapped
 
 
 def run(options: argparse.Namespace) -> int:

@@ -14,9 +14,11 @@ import numpy as np
 
 import jgalign
 from jgalign.alignment.rules import Rule
+from jgalign.alignment.spelling import has_words
 from jgalign.alignment.status import Status
+from jgalign.cli import tables as table_files
 from jgalign.cli.console import DONE, NOT_ALIGNED, conclude, warn
-from jgalign.cli.tables import mapped, write_mapped
+from jgalign.cli.tables import write_mapped
 from jgalign.io import lexicon as lexicon_files
 from jgalign.io.errors import InputError
 from jgalign.io.mapping import write_mapping
@@ -24,10 +26,11 @@ from jgalign.io.output import check_replaceable, claimed, staged
 from jgalign.io.streams import STANDARD
 from jgalign.io.vectors import Table, files_of
 from jgalign.mapping import Mapping
+from jgalign.workflows.apply import mapped
 
 RESULTS = ("src.vec", "tgt.vec", "src.npz", "tgt.npz", "mapping.npz")
 PAGE, REPORT = REPORTS = ("report.html", "report.json")
-# What a refused run leaves has this before its name, wherever it could be taken for part of a good result.
+# The prefix of a refused run's files, wherever they could be taken for part of a good result.
 UNCONFIRMED = "unconfirmed-"
 LEFTOVERS = tuple(UNCONFIRMED + name for name in ("mapping.npz", *REPORTS))
 ALL_NAMES = *LEFTOVERS, *RESULTS, *REPORTS
@@ -50,9 +53,10 @@ def new_folder(
     more: Sequence[str] = (),
     leftovers: Sequence[str] = (),
 ) -> Iterator[tuple[Path, list[str]]]:
-    """A scratch folder, and the names that a good result in it replaces or removes, if those may be replaced.
+    """A scratch folder for the results, and the names of the files that a good result replaces or removes.
 
-    `others` are further inputs, `more` further results, and `leftovers` further files of a refused run.
+    Files that may not be replaced are refused at once. `others` are further inputs, `more` further results, and
+    `leftovers` further files of a refused run.
     """
     inputs = [*files_of(options.source), *files_of(options.target), *filter(None, others)]
     out, names = options.out, [*leftovers, *more, *ALL_NAMES]
@@ -76,7 +80,7 @@ def earlier_report(path: Path) -> dict[str, Any]:
 
 
 def _refused(report: Path) -> bool:
-    """Whether `report` is ours and tells of no result, so that another try may replace it."""
+    """Whether jgalign wrote `report` for a refused run, so that another try may replace it."""
     content = earlier_report(report)
     return content.get("verdict") in ("uncertain", "failed") and "jgalign" in str(content.get("versions"))
 
@@ -94,6 +98,18 @@ def known_rows(
     return lexicon_files.known_rows(lexicon, source, target, names, identical=identical)
 
 
+def check_words(options: argparse.Namespace, tables: tuple[Table, Table]) -> None:
+    """Refuse, before any long work, words that `write_results` could not write."""
+    if not options.map_only:
+        for path, table in zip((options.source, options.target), tables, strict=True):
+            table_files.check_words(path, table, Path(RESULTS[0]))
+
+
+def row_noun(source: Sequence[str], target: Sequence[str]) -> str:
+    """What messages call the rows of two sides with these names: "words", or "rows" if the names are ids."""
+    return "words" if has_words((source, target)) else "rows"
+
+
 def write_results(
     options: argparse.Namespace,
     folder: Path,
@@ -102,31 +118,36 @@ def write_results(
     tables: tuple[Table, Table],
     good: bool,
 ) -> str:
-    """Write a map into the scratch `folder`, and return what goes before the names of its reports."""
+    """Write the map and the mapped vectors into the scratch `folder`. Return the prefix of the reports' names."""
     if not good:
         return write_refused(options, folder, names, mapping)
     write_mapping(folder / "mapping.npz", mapping)
-    write_mapped(folder / "src", mapped(options.source, tables[0], mapping.source))
-    write_mapped(folder / "tgt", mapped(options.target, tables[1], mapping.target))
+    if not options.map_only:
+        write_mapped(folder / "src", mapped(options.source, tables[0], mapping.source))
+        write_mapped(folder / "tgt", mapped(options.target, tables[1], mapping.target))
     return ""
 
 
 def write_refused(
     options: argparse.Namespace, folder: Path, names: list[str], mapping: Mapping, leftovers: Sequence[str] = ()
 ) -> str:
-    """The same for a refused map, which is written alone. `names` is cut down, so an earlier result stays whole."""
+    """Write a refused map alone, and return the prefix of the reports' names.
+
+    The results are removed from `names`, the files that this run replaces, so that an earlier result stays whole.
+    """
     write_mapping(folder / LEFTOVERS[0], mapping)
     earlier = any((options.out / name).exists() for name in RESULTS)
     names[:] = *leftovers, *LEFTOVERS, *(() if earlier else REPORTS)
-    return UNCONFIRMED * earlier
+    return UNCONFIRMED if earlier else ""
 
 
 def note_copies(report: dict[str, Any], words: Sequence[list[str]], masks: Sequence[np.ndarray]) -> None:
-    """Tell in `report` of the words that `align_words` has left out."""
+    """Add to `report` the words that `align_words` left out as a copy of the other side."""
     for name, side, mask in zip(("source", "target"), words, masks, strict=True):
         part = report[name]["words_of_a_copied_part"] = list(itertools.compress(side, ~mask))
-        note = f" {len(part):,} words of the {name} form a copy of the other side, and took no part."
-        report["message"] += note * bool(part)
+        if part:
+            count = f"{len(part):,} {row_noun(*words)}"
+            report["message"] += f" {count} of the {name} form a copy of the other side, and took no part."
 
 
 def judged(status: Status) -> dict[str, Any]:
@@ -174,7 +195,8 @@ def close(
         where = f"No vectors were written; the map is in {options.out / LEFTOVERS[0]}, beside a report."
         warn(f"{report['message']} {kept or where}")
         return NOT_ALIGNED
-    spaced = any(" " in word for table in tables for word in table.words)
-    note = " The .vec files have _ for a space inside a word; the .npz files have the words as they were." * spaced
+    note = ""
+    if (options.out / RESULTS[0]).exists() and any(" " in word for table in tables for word in table.words):
+        note = " The .vec files have _ for a space inside a name; the .npz files have the names as they were."
     conclude(options, f"{report['message']} The results are in {options.out}.{note}", report)
     return DONE

@@ -1,7 +1,6 @@
 """Tables of vectors as the commands use them."""
 
 import argparse
-import functools
 from pathlib import Path
 
 import jax
@@ -15,13 +14,9 @@ from jgalign.io.lexicon import known_pairs
 from jgalign.io.lookup import Finder, finder
 from jgalign.io.mapping import read_mapping
 from jgalign.io.vectors import Table, check_writable, write_table
-from jgalign.mapping import Mapping, SpaceMap
-from jgalign.ops.compiling import stage
 from jgalign.ops.neighbours import by_distance
 from jgalign.retrieval.criteria import GAUSSIAN_CRITERIA
-
-# Numbers mapped at a time, so that no temporary is as large as the table.
-CHUNK_NUMBERS = 6_000_000
+from jgalign.workflows.apply import mapped
 
 
 def embedding_of(table: Table, rows: np.ndarray | slice = slice(None)) -> Embedding:
@@ -37,34 +32,6 @@ def present_rows(table: Table) -> np.ndarray:
 def row_finder(table: Table, *, exact: bool = False) -> Finder:
     """Finds a word's row, if the word has a vector."""
     return finder(table.words, exact=exact, present=present_rows(table).tolist())
-
-
-def mapped(
-    path: Path, table: Table, space_map: SpaceMap, into: SpaceMap | None = None, *, exact: bool = False
-) -> Table:
-    """The table that was read from `path`, in the shared space or in the raw one of the map `into`."""
-    check_dimension(path, table, space_map)
-    shapes = jax.eval_shape(functools.partial(_apply, exact=exact), space_map, into, embedding_of(table, slice(1)))
-    arrays = jax.tree.map(lambda part: np.empty((len(table.words), *part.shape[1:]), np.float32), shapes)
-    size = max(1, CHUNK_NUMBERS // sum(part.size for part in jax.tree.leaves(shapes)))
-    for rows in (slice(first, first + size) for first in range(0, len(table.words), size)):
-        chunk = _apply(space_map, into, embedding_of(table, rows), exact)
-        for whole, part in zip(jax.tree.leaves(arrays), jax.tree.leaves(chunk), strict=True):
-            whole[rows] = part
-            if not np.isfinite(whole[rows]).all():
-                raise InputError(path, "holds numbers too large to map in float32")
-    return Table(table.words, *arrays)
-
-
-@functools.partial(stage, static=("exact",))
-def _apply(space_map: SpaceMap, into: SpaceMap | None, rows: Embedding, exact: bool) -> Embedding:
-    return space_map.apply(rows, exact=exact) if into is None else Mapping(space_map, into).to_target(rows, exact=exact)
-
-
-def check_dimension(path: Path, table: Table, space_map: SpaceMap) -> None:
-    """Refuse a table that is not in the space that a map takes."""
-    if table.vectors.shape[1] != len(space_map.centre):
-        raise InputError(path, f"has dimension {table.vectors.shape[1]}, but the mapping takes {len(space_map.centre)}")
 
 
 def check_words(path: Path, table: Table, out: Path) -> None:

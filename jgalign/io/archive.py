@@ -5,7 +5,7 @@ import tokenize
 import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,16 @@ from jgalign.io.output import staged_file
 from jgalign.io.streams import BLOCK_BYTES, DAMAGE, packed_afterwards, unpacked
 
 
-def read_npy(path: Path, file: IO[bytes], rows: int | None = None) -> tuple[np.ndarray, int]:
-    """An array or its first `rows`, and how many it has. Memory follows what the file holds, not what it claims."""
+class Header(NamedTuple):
+    """What a `.npy` file says of its array."""
+
+    shape: tuple[int, ...]
+    by_columns: bool
+    dtype: np.dtype
+
+
+def read_header(path: Path, file: IO[bytes]) -> Header:
+    """The header of a `.npy` file that holds a plain array."""
     try:
         first = np.lib.format.read_magic(file) == (1, 0)
         shape, by_columns, dtype = (
@@ -26,9 +34,14 @@ def read_npy(path: Path, file: IO[bytes], rows: int | None = None) -> tuple[np.n
         raise InputError(path, f"not a NumPy array ({str(error).splitlines()[0][:80]})") from None
     if dtype.hasobject or not dtype.itemsize or min(shape, default=0) < 0:
         raise InputError(path, "holds pickled objects or a damaged array; save plain arrays of strings and numbers")
-    length = shape[0] if shape else 1
+    return Header(shape, by_columns, dtype)
+
+
+def read_values(path: Path, file: IO[bytes], header: Header, rows: int | None = None) -> np.ndarray:
+    """The array that follows `header`, or its next `rows`. Memory follows what the file holds, not what it claims."""
+    shape, by_columns, dtype = header
     if rows and shape and not by_columns:
-        shape = (min(rows, length), *shape[1:])
+        shape = (min(rows, shape[0]), *shape[1:])
     if math.prod(size or 1 for size in shape) > MAX_NUMBERS:
         raise InputError(
             path, f"has an array of shape {shape}, past the limit of {MAX_NUMBERS:,} numbers; try --max-words"
@@ -37,12 +50,10 @@ def read_npy(path: Path, file: IO[bytes], rows: int | None = None) -> tuple[np.n
     check_bytes(path, size)
     while len(data) < size:
         if not (block := file.read(min(BLOCK_BYTES, size - len(data)))):
-            raise InputError(path, f"ends in the middle of an array of shape {shape}")
+            raise InputError(path, f"ends in the middle of an array of shape {header.shape}")
         data += block
-    # Compressed data has its checksum read only at the end.
-    file.read(1)
     array = np.ndarray(shape, dtype, data, order="F" if by_columns else "C")
-    return array[:rows] if shape else array, length
+    return array[:rows] if shape else array
 
 
 def read_arrays(
@@ -62,7 +73,10 @@ def read_arrays(
                         held = ", ".join(map(repr, members)) or "nothing"
                         raise InputError(path, f"has no array named '{name}'; it holds {held}")
                     with archive.open(members[name]) as member:
-                        return read_npy(path, member, rows)[0]
+                        array = read_values(path, member, read_header(path, member), rows)
+                        # Compressed data has its checksum read only at the end.
+                        member.read(1)
+                        return array
 
                 if newest and (version := read("format_version").tolist()) not in range(1, newest + 1):
                     cause = f"has format version {version}, and this jgalign reads up to {newest}; upgrade it"

@@ -1,9 +1,11 @@
-"""Batches of rows, which the readers of text and of Arrow yield, and the parsing of their numbers."""
+"""Batches of rows, which readers yield and writers take, and the parsing of their numbers."""
 
 import itertools
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -27,36 +29,75 @@ NUMPY_SCALAR = re.compile(r"np\.\w+\(([^)]*)\)")
 Progress = Callable[[str, int, int], None]
 # Words, with their `vectors` and perhaps their `variances` and `factors`.
 Batch = tuple[list[str], dict[str, np.ndarray]]
+# A reader calls this with the number of rows and the dimension, if the file states them before its first row, and with
+# the line that does so, if any.
+Announce = Callable[[int, int, int | None], None]
 
 
-def gathered(path: Path, batches: Iterable[Batch], progress: Progress = lambda *_: None, expected: int = 0) -> Batch:
-    """All batches as one, in float32. The buffers grow in place, so the numbers are never held twice."""
+def gathered(path: Path, batches: Iterable[Batch]) -> Batch:
+    """All batches as one. The buffers grow in place, so the numbers are never held twice."""
     words: list[str] = []
-    buffers, shapes = dict[str, bytearray](), dict[str, tuple[int, ...]]()
-    for more, arrays in batches:
+    buffers, last = dict[str, bytearray](), dict[str, np.ndarray]()
+    batches = iter(batches)
+    head = list(itertools.islice(batches, 2))
+    if len(head) == 1:
+        return head[0]
+    for more, last in itertools.chain(head, batches):
         words.extend(more)
-        check_size(path, len(words), arrays["vectors"].shape[1])
-        for name, array in arrays.items():
-            shapes[name] = array.shape[1:]
-            with np.errstate(over="ignore"):
-                buffers.setdefault(name, bytearray()).extend(array.astype(np.float32, copy=False).tobytes())
-        if len(buffers["vectors"]) > 40 * BATCH_NUMBERS:
-            progress(f"reading {path.name}", len(words), max(expected, len(words)))
-    if words.count("") > 1:
-        raise InputError(path, f"has no word in {words.count('')} of its rows")
-    return words, {name: np.frombuffer(buffers[name], np.float32).reshape(-1, *shapes[name]) for name in buffers}
+        check_size(path, len(words), last["vectors"].shape[1])
+        for name, array in last.items():
+            buffers.setdefault(name, bytearray()).extend(array.tobytes())
+    return words, {name: np.frombuffer(buffers[name], a.dtype).reshape(-1, *a.shape[1:]) for name, a in last.items()}
 
 
-def without_total(table: Batch) -> Batch:
-    """The table without a last row that is named like a total, and is the sum or the mean of the other rows."""
-    words, arrays = table
-    if len(words) > 3 and len(arrays) == 1 and TOTAL.fullmatch(words[-1]):
-        others, last = arrays["vectors"][:-1], arrays["vectors"][-1].astype(np.float64)
-        total = others.sum(axis=0, dtype=np.float64)
-        expected = total / len(others) if words[-1].lower().startswith(("mean", "average")) else total
-        if np.linalg.norm(last - expected) < TOTAL_TOLERANCE * np.linalg.norm(last):
-            return words[:-1], {"vectors": others}
-    return table
+def sliced(batch: Batch, rows: slice) -> Batch:
+    """Some rows of a batch."""
+    return batch[0][rows], {name: array[rows] for name, array in batch[1].items()}
+
+
+def rebatched(path: Path, batches: Iterable[Batch], size: int) -> Iterator[Batch]:
+    """The same rows in batches of `size`, of which only the last may be smaller."""
+    parts, missing = list[Batch](), size
+    for batch in batches:
+        first = 0
+        while first < len(batch[0]):
+            parts.append(sliced(batch, slice(first, first + missing)))
+            first, missing = first + missing, missing - len(parts[-1][0])
+            if not missing:
+                yield gathered(path, parts)
+                parts, missing = [], size
+    if parts:
+        yield gathered(path, parts)
+
+
+def spooled(batches: Iterable[Batch], file: IO[bytes]) -> Iterator[Batch]:
+    """Batches of points, which this call consumes into a scratch `file`. The result reads them back."""
+    count = 0
+    for words, arrays in batches:
+        file.write(json.dumps(words).encode() + b"\n")
+        np.save(file, arrays["vectors"])
+        count += 1
+    file.seek(0)
+    return ((json.loads(file.readline()), {"vectors": np.load(file)}) for _ in range(count))
+
+
+def without_total(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """The batches without a last row that is named like a total, and is the sum or the mean of the other rows."""
+    count, total = 0, np.zeros(1)
+    for batch, following in itertools.pairwise(itertools.chain(batches, [None])):
+        assert batch is not None
+        words, vectors = batch[0], batch[1]["vectors"]
+        count += len(words)
+        with np.errstate(invalid="ignore"):
+            total = total + vectors.sum(axis=0, dtype=np.float64)
+        if following is None and count > 3 and len(batch[1]) == 1 and TOTAL.fullmatch(words[-1]):
+            last, is_mean = vectors[-1].astype(np.float64), words[-1].lower().startswith(("mean", "average"))
+            with np.errstate(invalid="ignore"):
+                expected = (total - last) / (count - 1 if is_mean else 1)
+            if np.linalg.norm(last - expected) < TOTAL_TOLERANCE * np.linalg.norm(last):
+                batch = sliced(batch, slice(-1))
+        if batch[0]:
+            yield batch
 
 
 def parsed_batches(path: Path, rows: Iterator[tuple[int, str, str]], dimension: int) -> Iterator[Batch]:

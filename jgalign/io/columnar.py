@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from jgalign.io.batches import BATCH_NUMBERS, SAMPLE_ROWS, Batch, cell_fields, is_vector
+from jgalign.io.batches import BATCH_NUMBERS, SAMPLE_ROWS, Announce, Batch, cell_fields, is_vector, sliced
 from jgalign.io.errors import InputError
 from jgalign.io.layout import Choice, Column, Kind, Layout, choose_layout
 from jgalign.io.streams import create_bytes, packed_afterwards, unpacked
@@ -34,7 +34,9 @@ def check_installed(path: Path) -> None:
         raise InputError(path, "this format needs pyarrow; install jgalign's extra 'tables', or pip install pyarrow")
 
 
-def read_batches(path: Path, suffix: str, encoding: str, max_words: int | None, choice: Choice) -> Iterator[Batch]:
+def read_batches(
+    path: Path, suffix: str, encoding: str, max_words: int | None, choice: Choice, announce: Announce
+) -> Iterator[Batch]:
     """The first `max_words` rows of a file in the format of `suffix`. Only the chosen columns are decoded."""
     check_installed(path)
     import pyarrow as pa
@@ -42,10 +44,11 @@ def read_batches(path: Path, suffix: str, encoding: str, max_words: int | None, 
     with contextlib.ExitStack() as stack:
         if suffix in JSON_LINES:
             sample, records = _open_json(path, itertools.islice(numbered_lines(path, encoding), max_words))
+            count = 0
         else:
             file = stack.enter_context(open(stack.enter_context(unpacked(path)), "rb"))
             stack.enter_context(_reported(path, "Parquet" if suffix in PARQUET else "Arrow", pa.ArrowException))
-            sample, records = _open_parquet(file) if suffix in PARQUET else _open_arrow(file)
+            sample, records, count = _open_parquet(file) if suffix in PARQUET else (*_open_arrow(file), 0)
         if not any(sample.values()):
             return
         names = list(sample)
@@ -67,6 +70,8 @@ def read_batches(path: Path, suffix: str, encoding: str, max_words: int | None, 
             if not layout.one_cell:
                 each = [_numbers(path, names[place], record[names[place]], done, []) for place in layout.vector]
                 arrays["vectors"] = np.stack(each, axis=1)
+            if count and not done:
+                announce(min(count, max_words or count), arrays["vectors"].shape[-1], None)
             yield words, arrays
             done += len(record)
             if done == max_words:
@@ -79,7 +84,7 @@ def write_batches(path: Path, suffix: str, batches: Iterable[Batch]) -> None:
         # pyarrow has no writer of JSON.
         with create_bytes(path) as file:
             for words, arrays in batches:
-                named = _float_columns(arrays)
+                named = _named_columns(arrays)
                 for row, word in enumerate(words):
                     fields = {"word": word} | {name: array[row] for name, array in named.items()}
                     file.write(orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE))
@@ -89,8 +94,8 @@ def write_batches(path: Path, suffix: str, batches: Iterable[Batch]) -> None:
 
     with packed_afterwards(path) as plain, open(plain, "wb") as file, contextlib.ExitStack() as stack:
         writer = None
-        for words, arrays in batches:
-            lists = {name: _nested(array) for name, array in _float_columns(arrays).items()}
+        for words, arrays in itertools.chain.from_iterable(map(_row_groups, batches)):
+            lists = {name: _nested(array) for name, array in _named_columns(arrays).items()}
             record = pa.record_batch({"word": pa.array(words, pa.string())} | lists)
             if writer is None and suffix in PARQUET:
                 writer = stack.enter_context(pq.ParquetWriter(file, record.schema, use_dictionary=False))
@@ -100,11 +105,11 @@ def write_batches(path: Path, suffix: str, batches: Iterable[Batch]) -> None:
             writer.write_batch(record)
 
 
-def in_batches(words: list[str], arrays: dict[str, np.ndarray]) -> Iterator[Batch]:
-    """A whole table as batches, each a fit size for a Parquet row group."""
-    size = max(1, 8 * BATCH_NUMBERS // sum(int(np.prod(array.shape[1:])) for array in arrays.values()))
-    for first in range(0, max(len(words), 1), size):
-        yield words[first : first + size], {name: array[first : first + size] for name, array in arrays.items()}
+def _row_groups(batch: Batch) -> Iterator[Batch]:
+    """A batch in parts that are small enough for a Parquet row group."""
+    size = max(1, 8 * BATCH_NUMBERS // sum(int(np.prod(array.shape[1:])) for array in batch[1].values()))
+    for first in range(0, max(len(batch[0]), 1), size):
+        yield sliced(batch, slice(first, first + size))
 
 
 @contextlib.contextmanager
@@ -117,13 +122,18 @@ def _reported(path: Path, kind: str, fault: type[Exception]) -> Iterator[None]:
         raise InputError(path, f"not a readable {kind} file ({' '.join(str(error).split())[:200]})") from None
 
 
-def _open_parquet(file: Any) -> tuple[dict[str, list[Any]], Records]:
+def _open_parquet(file: Any) -> tuple[dict[str, list[Any]], Records, int]:
+    """The first values of each column, the records, and the number of rows."""
     import pyarrow.parquet as pq
 
     parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
     names = parquet.schema_arrow.names
     first = next(parquet.iter_batches(SAMPLE_ROWS), None)
-    return _sample(first), lambda places, _: parquet.iter_batches(BATCH_ROWS, columns=[names[p] for p in places])
+
+    def records(places: list[int], _: int | None) -> Any:
+        return parquet.iter_batches(BATCH_ROWS, columns=[names[place] for place in places])
+
+    return _sample(first), records, parquet.metadata.num_rows
 
 
 def _open_arrow(file: Any) -> tuple[dict[str, list[Any]], Records]:
@@ -138,12 +148,12 @@ def _open_arrow(file: Any) -> tuple[dict[str, list[Any]], Records]:
     else:
         stored = pa.ipc.open_stream(file)
 
-    def sliced() -> Iterator[Any]:
+    def in_slices() -> Iterator[Any]:
         for record in stored:
             record.validate(full=True)
             yield from (record.slice(start, BATCH_ROWS) for start in range(0, len(record), BATCH_ROWS))
 
-    records = sliced()
+    records = in_slices()
     first = next(records, None)
     return _sample(first), lambda *_: itertools.chain([first], records)
 
@@ -280,8 +290,8 @@ def _check_filled(path: Path, name: str, column: Any, done: int) -> None:
         raise InputError(path, f"row {done + column.is_null().to_pylist().index(True) + 1} has no {name!r}")
 
 
-def _float_columns(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    return {"vector" if name == "vectors" else name: np.ascontiguousarray(arrays[name], np.float32) for name in arrays}
+def _named_columns(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {"vector" if name == "vectors" else name: np.ascontiguousarray(arrays[name]) for name in arrays}
 
 
 def _nested(array: np.ndarray) -> Any:

@@ -23,6 +23,8 @@ QUOTED = re.compile(r'"(?! )([^"]|"")*(?<! )"')
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
 # What programs and people write for a missing value.
 MISSING = re.compile(r"(?i)|n/?a|#n/a|none|null|-|\?|\\N|#[a-z/0]+[!?]")
+# Without this mark at its start, Excel does not read a file as UTF-8.
+BYTE_ORDER_MARK = "\ufeff"
 
 # A line number, and the cells of the row that ends there.
 Row = tuple[int, list[str]]
@@ -117,6 +119,11 @@ def trimmed(cells: Iterable[str]) -> list[str]:
     return cells
 
 
+def has_stray_quote(cells: Sequence[str]) -> bool:
+    """Whether any cell has a quote that a spreadsheet would not write."""
+    return not all(QUOTED.fullmatch(cell) for cell in cells if '"' in cell)
+
+
 def unquoted(cells: Sequence[str]) -> list[str]:
     """The cells of a file with tabs, without a spreadsheet's quotes.
 
@@ -125,7 +132,7 @@ def unquoted(cells: Sequence[str]) -> list[str]:
     >>> unquoted(['"a"', 'b']), unquoted(['"a"', '"'])
     (['a', 'b'], ['"a"', '"'])
     """
-    if not all(QUOTED.fullmatch(cell) for cell in cells if '"' in cell):
+    if has_stray_quote(cells):
         return list(cells)
     return [cell[1:-1].replace('""', '"') if '"' in cell else cell for cell in cells]
 
@@ -140,23 +147,23 @@ def is_csv(path: Path) -> bool:
     return plain_name(path).suffix.lower() == ".csv"
 
 
-def row_writer(file: IO[str], *, spreadsheet: bool = False) -> Callable[[Sequence[str], str], None]:
-    """A function that writes a row of words and then numbers, which are one text with commas between them.
+def row_text(words: Sequence[str], numbers: str, *, spreadsheet: bool = False) -> str:
+    """A line of words and then numbers, which are given as one text with commas between them.
 
     Cells have tabs between them. For a `spreadsheet` they have commas, and no word can be taken for a formula.
     """
     separator = "," if spreadsheet else "\t"
-    # Without this mark, Excel does not read UTF-8.
-    file.write("\ufeff" * spreadsheet)
-    # The csv module quotes a cell that holds a character of the line terminator. `write` strips the terminator again.
+    # The csv module quotes a cell that holds a character of the line terminator, which is stripped again below.
     writer = csv.writer(_Echo(), delimiter=separator, lineterminator="\r\n")
+    cells = ["'" + word if spreadsheet and FORMULA.match(word) else word for word in words]
+    start = writer.writerow([*cells, "0"]).removesuffix(f"{separator}0\r\n")
+    return f"{start}{separator}{numbers.replace(',', separator)}\n" if numbers else f"{start}\n"
 
-    def write(words: Sequence[str], numbers: str) -> None:
-        cells = ["'" + word if spreadsheet and FORMULA.match(word) else word for word in words]
-        start = writer.writerow([*cells, "0"]).removesuffix(f"{separator}0\r\n")
-        file.write(f"{start}{separator}{numbers.replace(',', separator)}\n" if numbers else f"{start}\n")
 
-    return write
+def row_writer(file: IO[str], *, spreadsheet: bool = False) -> Callable[[Sequence[str], str], object]:
+    """A function that writes `row_text` to a new file."""
+    file.write(BYTE_ORDER_MARK if spreadsheet else "")
+    return lambda words, numbers: file.write(row_text(words, numbers, spreadsheet=spreadsheet))
 
 
 class _Echo:

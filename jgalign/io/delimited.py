@@ -3,17 +3,16 @@
 import itertools
 import operator
 import re
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import numpy as np
-
 from jgalign.io import batches, columns, vec
-from jgalign.io.batches import SAMPLE_ROWS, TOTAL, Batch, Progress, cell_fields, is_vector
+from jgalign.io.batches import SAMPLE_ROWS, TOTAL, Announce, Batch, cell_fields, is_vector
 from jgalign.io.columns import MISSING, TITLE_LINES, Row
 from jgalign.io.errors import InputError
 from jgalign.io.layout import ID_NAME, INDEX_NAME, Choice, Column, Kind, Layout, choose_layout
-from jgalign.io.streams import content_suffix, create_text
+from jgalign.io.streams import content_suffix, headed_afterwards
 from jgalign.io.text import BLANKS, is_number, numbered_lines
 
 # No real vector is 0, 1, 2 and so on in more dimensions than this.
@@ -25,20 +24,20 @@ INTEGER = re.compile(r"[-+]?[0-9]+")
 FORMATTED_NUMBER = re.compile(r"[^\w\[{]{0,2}\d+([ \xa0\u202f',.]\d{3})*([.,]\d+)?\W{0,2}")
 
 
-def read_text(path: Path, encoding: str, max_words: int | None, choice: Choice, progress: Progress) -> Batch:
+def read_text(path: Path, encoding: str, max_words: int | None, choice: Choice, announce: Announce) -> Iterator[Batch]:
     """The words and vectors of any text file. One with spaces and no heading is in word2vec's format."""
     lines = numbered_lines(path, encoding)
     head = list(itertools.islice(lines, min(SAMPLE_ROWS, (max_words or SAMPLE_ROWS) + 1)))
     head = [each for each in head if not columns.SEPARATOR_LINE.fullmatch(each[1])]
     if not head or (vec.HEADER.fullmatch(head[0][1]) and not choice.listed):
-        return vec.parse_vec(path, itertools.chain(head, lines), max_words, progress)
+        return vec.parse_vec(path, itertools.chain(head, lines), max_words, announce)
     marks = "\t;, " if content_suffix(path) in (".csv", ".tsv") else "\t "
     separator = columns.choose_separator(_row_starts(head), 2, marks)
     start = _find_heading(path, head, separator, listed=choice.listed)
     headed, head = start is not None, head[start:]
     lines = itertools.chain(head, lines)
     if separator == " " and not headed and not choice.listed:
-        return vec.parse_vec(path, lines, max_words, progress)
+        return vec.parse_vec(path, lines, max_words, announce)
 
     # In a table of tabs a quote may be a token, unless the table has a heading and its vectors are in cells.
     quoted = separator in ",;" or (headed and (separator == " " or any(re.search(r'\t"?\[', text) for _, text in head)))
@@ -46,7 +45,7 @@ def read_text(path: Path, encoding: str, max_words: int | None, choice: Choice, 
     heading = next(rows)[1] if headed else []
     rows = itertools.islice(_below(path, heading, rows), max_words)
     if not (sample := list(itertools.islice(rows, SAMPLE_ROWS))):
-        return [], {}
+        return iter(())
     if len(columns.trimmed(sample[0][1])) == 1 and not (headed or choice.listed):
         cause = f"expected a heading, or a word and its numbers, but found {sample[0][1][0][:40]!r}"
         raise InputError(path, cause, sample[0][0])
@@ -61,30 +60,56 @@ def read_text(path: Path, encoding: str, max_words: int | None, choice: Choice, 
             len(cell_fields(row[place])) for _, row in sample if row[place:] and is_vector(row[place].strip('" '))
         )
     entries = _entries(path, itertools.chain(sample, rows), layout, found, dimension)
-    words, arrays = batches.gathered(path, batches.parsed_batches(path, entries, dimension), progress)
+    parsed = batches.parsed_batches(path, entries, dimension)
     if not quoted:
-        words = columns.unquoted(words)
+        parsed = _unquoted(parsed)
     elif separator in ",;":
-        words = list(map(columns.unguarded, words))
+        parsed = ((list(map(columns.unguarded, words)), arrays) for words, arrays in parsed)
     if not (layout.id is None or choice.ids or layout.one_cell or ID_NAME.fullmatch(found[layout.id].name)):
-        vec.check_has_words(path, words, sample[0][0])
-    return batches.without_total((words, arrays))
+        parsed = vec.checked_for_words(path, parsed, sample[0][0])
+    return batches.without_total(parsed)
 
 
-def write_delimited(path: Path, words: Sequence[str], vectors: np.ndarray, *, one_cell: bool = False) -> None:
+def write_delimited(path: Path, parts: Iterable[Batch], *, one_cell: bool = False) -> None:
     """Write with tabs or, for a name in `.csv`, for a spreadsheet."""
-    spreadsheet = columns.is_csv(path)
-    with create_text(path) as file:
-        write = columns.row_writer(file, spreadsheet=spreadsheet)
+    spreadsheet, column, dimension = columns.is_csv(path), vec.FirstColumn(), 0
+    with headed_afterwards(path) as (header, body):
+        if spreadsheet:
+            header.write(columns.BYTE_ORDER_MARK.encode())
+        for words, arrays in parts:
+            column.add(words)
+            dimension = arrays["vectors"].shape[1]
+            for word, numbers in zip(words, map(bytes.decode, vec.printed(arrays["vectors"])), strict=True):
+                cells = ([word, f"[{numbers}]"], "") if one_cell else ([word], numbers)
+                body.write(columns.row_text(*cells, spreadsheet=spreadsheet).encode())
         if one_cell:
-            write(["word", "vector"], "")
-        elif spreadsheet or vec.are_coordinates(words):
-            write(["word"], ",".join(map(str, range(vectors.shape[1]))))
-        for word, numbers in zip(words, vec.printed(vectors), strict=True):
-            if one_cell:
-                write([word, f"[{numbers.decode()}]"], "")
-            else:
-                write([word], numbers.decode())
+            header.write(columns.row_text(["word", "vector"], "", spreadsheet=spreadsheet).encode())
+        elif spreadsheet or column.holds_coordinates:
+            names = ",".join(map(str, range(dimension)))
+            header.write(columns.row_text(["word"], names, spreadsheet=spreadsheet).encode())
+
+
+def _unquoted(parts: Iterator[Batch]) -> Iterator[Batch]:
+    """`columns.unquoted` over a whole file.
+
+    A stray quote in any row makes all quotes text. So from the first quote on, the rows wait in a scratch file.
+    """
+    for first in parts:
+        if any('"' in word for word in first[0]):
+            break
+        yield first
+    else:
+        return
+    stray = False
+
+    def inspected(batch: Batch) -> Batch:
+        nonlocal stray
+        stray = stray or columns.has_stray_quote(batch[0])
+        return batch
+
+    with tempfile.TemporaryFile() as scratch:
+        for words, arrays in batches.spooled(map(inspected, itertools.chain([first], parts)), scratch):
+            yield words if stray else columns.unquoted(words), arrays
 
 
 def _row_starts(head: list[tuple[int, str]]) -> Iterator[str]:

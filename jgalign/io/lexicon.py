@@ -124,7 +124,7 @@ def known_rows(
         targets = {word: row for row, word in enumerate(target)}
         alike = [(row, targets[word]) for row, word in enumerate(source) if word in targets]
         if not alike and not pairs:
-            raise InputError(names[2], f"shares no word with {names[1]}; give pairs with --dictionary")
+            raise InputError(names[2], f"shares no word or id with {names[1]}; give pairs with --dictionary")
         counts["identical"] = len(alike)
         pairs += alike
     # Sorted, so that the order of the file's lines does not change the result.

@@ -14,12 +14,12 @@ MAX_LINE_BYTES = 2**24
 
 
 def check_size(path: Path, words: int, dimension: int, line: int | None = None) -> None:
-    """Refuse a table of this shape if it is past the limits."""
+    """Refuse to hold a table of this shape in memory if it is past the limits."""
     if dimension > MAX_DIMENSION:
         raise InputError(path, f"has dimension {dimension:,}, and the limit is {MAX_DIMENSION:,}", line)
     if words > MAX_WORDS or words * dimension > MAX_NUMBERS:
-        limit = f"the limit of {MAX_WORDS:,} words or {MAX_NUMBERS:,} numbers"
-        raise InputError(path, f"{words:,} words by {dimension:,} pass {limit}; read fewer with --max-words", line)
+        limit = f"the limit of {MAX_WORDS:,} rows or {MAX_NUMBERS:,} numbers"
+        raise InputError(path, f"{words:,} rows by {dimension:,} pass {limit}; read fewer with --max-words", line)
 
 
 def check_bytes(path: Path, size: int) -> None:

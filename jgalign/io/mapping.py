@@ -1,13 +1,17 @@
-"""`mapping.npz`: a `Mapping` on disk."""
+"""A `Mapping` on disk: `mapping.npz`, and an export for programs that do not have jgalign."""
 
 from pathlib import Path
 
 import jax
 import numpy as np
+import orjson
 
 from jgalign.io.archive import read_arrays, write_arrays
 from jgalign.io.errors import InputError
-from jgalign.mapping import Mapping, SpaceMap
+from jgalign.io.output import staged_file
+from jgalign.io.streams import create_bytes, plain_name
+from jgalign.io.tensors import write_safetensors
+from jgalign.mapping import Mapping, SpaceMap, check_mapping
 
 FORMAT_VERSION = 2
 SIDES = ("source", "target")
@@ -42,3 +46,41 @@ def read_mapping(path: Path | str) -> Mapping:
             raise InputError(path, f"the {side} map is damaged")
         maps.append(SpaceMap(*jax.device_put(numbers), bool(on_sphere)))  # type: ignore[call-arg]
     return Mapping(*maps)
+
+
+def check_export_name(path: Path) -> None:
+    """Refuse a name that `export_mapping` cannot write. A name without a suffix, such as a pipe's, gets JSON."""
+    if plain_name(path).suffix.lower() not in ("", ".json", ".safetensors"):
+        raise InputError(path, "a map is exported as .json or .safetensors; give it such a name")
+
+
+def export_mapping(path: Path | str, mapping: Mapping) -> None:
+    """Write `mapping.to_target` as float32 arrays, in `.json` or `.safetensors`. docs/files.md has their formula.
+
+    For `to_source`, export `Mapping(mapping.target, mapping.source)`.
+    """
+    path = Path(path)
+    check_mapping(mapping, "mapping")
+    check_export_name(path)
+    source, target = mapping
+    if source.centre.ndim != 1:
+        raise ValueError("this mapping holds a batch of runs: index one run out of it")
+    parts = {
+        "source_on_sphere": source.on_sphere,
+        "source_centre": source.centre,
+        "source_length": source.length,
+        "matrix": source.then(target.back()).matrix,
+        "target_on_sphere": target.on_sphere,
+        "target_centre": target.centre,
+        "target_length": target.length,
+        "gain": target.gain(),
+        "length_power": target.fidelity**2 if source.on_sphere else 0,
+    }
+    arrays = {name: np.array(part, np.float32, order="C") for name, part in parts.items()}
+    with staged_file(path) as scratch:
+        if plain_name(path).suffix.lower() == ".safetensors":
+            write_safetensors(scratch, arrays)
+        else:
+            fields = {name: array if array.ndim else array[()] for name, array in arrays.items()}
+            with create_bytes(scratch) as file:
+                file.write(orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE))

@@ -140,6 +140,17 @@ def packed_afterwards(path: Path) -> Iterator[Path]:
             shutil.copyfileobj(plain, file)
 
 
+@contextlib.contextmanager
+def headed_afterwards(path: Path) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+    """A header and a body that become `path`, for writers that know their header only after the last row."""
+    with io.BytesIO() as header, tempfile.TemporaryFile(dir=path.parent) as body:
+        yield header, body
+        body.seek(0)
+        with create_bytes(path) as file:
+            file.write(header.getvalue())
+            shutil.copyfileobj(body, file, BLOCK_BYTES)
+
+
 def _only_member(path: Path, raw: IO[bytes]) -> IO[bytes]:
     try:
         archive = zipfile.ZipFile(raw)

@@ -1,18 +1,19 @@
 """Vectors as `.npy` and safetensors, whose words may be in a list beside the file."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16)
 import numpy as np
 import safetensors.numpy
 
-from jgalign.io.archive import read_npy
+from jgalign.io.archive import read_header, read_values
+from jgalign.io.batches import BATCH_NUMBERS, Announce, Batch
 from jgalign.io.columns import read_word_list
 from jgalign.io.errors import InputError
 from jgalign.io.limits import check_size
-from jgalign.io.streams import create_text, open_bytes, packed_afterwards, plain_name, unpacked
+from jgalign.io.streams import create_text, headed_afterwards, open_bytes, packed_afterwards, plain_name, unpacked
 from jgalign.io.text import every_line
 
 
@@ -42,21 +43,38 @@ def read_words(path: Path, count: int, encoding: str, listed: Path | None) -> li
     return words
 
 
-def read_matrix(path: Path, rows: int | None) -> tuple[dict[str, np.ndarray], int]:
-    """The first `rows` of a `.npy` file, and how many it has."""
+def read_matrix(
+    path: Path, rows: int | None, encoding: str, listed: Path | None, announce: Announce
+) -> Iterator[Batch]:
+    """The first `rows` of a `.npy` file, with the words that `read_words` gives."""
     with open_bytes(path) as file:
-        array, count = read_npy(path, file, rows)
-    if array.ndim != 2 or not array.shape[1]:
-        raise InputError(path, f"must have a row of numbers for each word, but has shape {array.shape}")
-    return {"vectors": array}, count
+        header = read_header(path, file)
+        if len(header.shape) != 2 or not header.shape[1]:
+            raise InputError(path, f"must be a matrix with a row for each vector, but has shape {header.shape}")
+        count, dimension = header.shape
+        wanted = min(count, rows or count)
+        announce(wanted, dimension, None)
+        named = listed or word_list(path).exists()
+        words = read_words(path, count, encoding, listed) if named else range(count)
+        # A matrix that is stored by columns can only be read whole.
+        size = max(1, wanted if header.by_columns else BATCH_NUMBERS // dimension)
+        for first in range(0, wanted, size):
+            vectors = read_values(path, file, header, min(size, wanted - first))
+            yield list(map(str, words[first : first + len(vectors)])), {"vectors": vectors}
+        # Compressed data has its checksum read only at the end.
+        file.read(1)
 
 
-def write_matrix(path: Path, words: Sequence[str], vectors: np.ndarray) -> None:
+def write_matrix(path: Path, batches: Iterable[Batch]) -> None:
     """Write a `.npy` file, and its word list."""
-    with packed_afterwards(path) as plain, open(plain, "wb") as file:
-        np.lib.format.write_array(file, np.ascontiguousarray(vectors), allow_pickle=False)
-    with create_text(word_list(path)) as text:
-        text.writelines(f"{word}\n" for word in words)
+    with headed_afterwards(path) as (header, body), create_text(word_list(path)) as text:
+        count, vectors = 0, np.empty((0, 0), np.float32)
+        for words, arrays in batches:
+            count, vectors = count + len(words), np.ascontiguousarray(arrays["vectors"])
+            body.write(vectors.data)
+            text.writelines(f"{word}\n" for word in words)
+        fields = np.lib.format.header_data_from_array_1_0(vectors) | {"shape": (count, vectors.shape[1])}
+        np.lib.format.write_array_header_1_0(header, fields)
 
 
 def read_safetensors(
@@ -95,15 +113,16 @@ def read_safetensors(
     )
 
 
-def write_safetensors(path: Path, words: Sequence[str], arrays: dict[str, np.ndarray]) -> None:
+def write_safetensors(path: Path, arrays: dict[str, np.ndarray], words: Sequence[str] | None = None) -> None:
     """Write the arrays, with the words as JSON in the metadata."""
-    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    metadata = None if words is None else {"words": json.dumps(list(words), ensure_ascii=False)}
     with packed_afterwards(path) as plain:
         # The library makes its files private, whatever the umask.
         plain.touch()
         mode = plain.stat().st_mode
         try:
-            safetensors.numpy.save_file(arrays, plain, {"words": json.dumps(list(words), ensure_ascii=False)})
+            safetensors.numpy.save_file(arrays, plain, metadata)
             plain.chmod(mode)
         except safetensors.SafetensorError as error:
             raise InputError(path.name, f"cannot be written ({error})") from None

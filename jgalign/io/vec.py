@@ -2,16 +2,15 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import orjson
 
-from jgalign.io.batches import Batch, Progress, gathered, parsed_batches, without_total
+from jgalign.io.batches import Announce, Batch, parsed_batches, without_total
 from jgalign.io.errors import InputError
-from jgalign.io.limits import check_size
-from jgalign.io.streams import create_bytes
+from jgalign.io.streams import headed_afterwards
 from jgalign.io.text import BLANKS, GAP, is_number
 
 HEADER = re.compile(r" *([0-9]{1,18})[ \t]+([0-9]{1,18})[ \t]*")
@@ -19,7 +18,9 @@ HEADER = re.compile(r" *([0-9]{1,18})[ \t]+([0-9]{1,18})[ \t]*")
 Lines = Iterator[tuple[int, str]]
 
 
-def parse_vec(path: Path, lines: Lines, max_words: int | None = None, progress: Progress = lambda *_: None) -> Batch:
+def parse_vec(
+    path: Path, lines: Lines, max_words: int | None = None, announce: Announce = lambda *_: None
+) -> Iterator[Batch]:
     """The tokens and the vectors of numbered lines, which messages say are from `path`."""
     first, line = next(lines, (0, ""))
     if not line:
@@ -31,23 +32,29 @@ def parse_vec(path: Path, lines: Lines, max_words: int | None = None, progress: 
     wanted = min(count, max_words or count)
     if not dimension:
         raise InputError(path, "the header gives a dimension of 0", first)
-    check_size(path, wanted, dimension, first)
+    announce(wanted, dimension, first)
     rows = (_split(path, number, line, dimension) for number, line in itertools.islice(lines, max_words))
-    words, arrays = gathered(path, parsed_batches(path, rows, dimension), progress, wanted)
+    batches = parsed_batches(path, rows, dimension)
     if not header:
-        check_has_words(path, words, first)
-        return without_total((words, arrays))
-    if wanted != len(words):
-        raise InputError(path, f"the header promises {count} words, but the file holds {len(words)}", first)
-    return words, arrays
+        yield from without_total(checked_for_words(path, batches, first))
+        return
+    found = 0
+    for batch in batches:
+        found += len(batch[0])
+        yield batch
+    if wanted != found:
+        raise InputError(path, f"the header promises {count} rows, but the file holds {found}", first)
 
 
-def write_vec(path: Path, words: Sequence[str], vectors: np.ndarray) -> None:
+def write_vec(path: Path, batches: Iterable[Batch]) -> None:
     """Write with a header and spaces."""
-    with create_bytes(path) as file:
-        file.write(b"%d %d\n" % vectors.shape)
-        for word, numbers in zip(words, printed(vectors), strict=True):
-            file.write(b"%b %b\n" % (word.encode(), numbers.replace(b",", b" ")))
+    with headed_afterwards(path) as (header, body):
+        count = dimension = 0
+        for words, arrays in batches:
+            count, dimension = count + len(words), arrays["vectors"].shape[1]
+            for word, numbers in zip(words, printed(arrays["vectors"]), strict=True):
+                body.write(b"%b %b\n" % (word.encode(), numbers.replace(b",", b" ")))
+        header.write(b"%d %d\n" % (count, dimension))
 
 
 def printed(vectors: np.ndarray) -> Iterator[bytes]:
@@ -57,15 +64,32 @@ def printed(vectors: np.ndarray) -> Iterator[bytes]:
         yield orjson.dumps(vector, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
 
 
-def are_coordinates(words: Sequence[str]) -> bool:
-    """Whether a column holds numbers that cannot be the ids of rows, because they are fractions or repeat."""
-    numbers = len(words) > 1 and all(map(is_number, words))
-    return numbers and not (all(map(str.isdigit, words)) and len(set(words)) == len(words))
+class FirstColumn:
+    """Tells, from one batch of its cells at a time, whether a file's first column holds coordinates and not ids."""
+
+    def __init__(self) -> None:
+        self.count, self.all_numbers, self.distinct_integers = 0, True, True
+
+    def add(self, cells: Sequence[str]) -> None:
+        """Look at one batch. Repeats are sought only within it, so that no cell is kept."""
+        self.count += len(cells)
+        self.all_numbers = self.all_numbers and all(map(is_number, cells))
+        if self.all_numbers:
+            self.distinct_integers &= all(map(str.isdigit, cells)) and len(set(cells)) == len(cells)
+
+    @property
+    def holds_coordinates(self) -> bool:
+        """Whether all cells are numbers that cannot be the ids of rows, because they are fractions or repeat."""
+        return self.count > 1 and self.all_numbers and not self.distinct_integers
 
 
-def check_has_words(path: Path, words: Sequence[str], line: int) -> None:
-    """Refuse a file whose first coordinate was read as its words."""
-    if are_coordinates(words):
+def checked_for_words(path: Path, batches: Iterable[Batch], line: int) -> Iterator[Batch]:
+    """The same batches. After the last, a file whose first coordinate was read as its words is refused."""
+    column = FirstColumn()
+    for batch in batches:
+        column.add(batch[0])
+        yield batch
+    if column.holds_coordinates:
         cause = "has a number where each line's word should be; give its words with jgalign convert --words FILE"
         raise InputError(path, cause, line)
 

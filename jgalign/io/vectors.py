@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from jgalign.io import columnar, tensors, word2gauss
 from jgalign.io.archive import read_arrays, write_arrays
-from jgalign.io.batches import Batch, Progress, gathered, without_total
+from jgalign.io.batches import BATCH_NUMBERS, Announce, Batch, Progress, gathered, sliced, without_total
 from jgalign.io.binary import read_binary, write_binary
 from jgalign.io.delimited import read_text, write_delimited
 from jgalign.io.errors import InputError
@@ -34,8 +34,17 @@ UNWRITABLE = {
     ".npz": re.compile(r"\x00\Z"),
     **dict.fromkeys((".safetensors", *columnar.SUFFIXES), re.compile(r"[\ud800-\udfff]")),
 }
-WRITERS = {".npy": tensors.write_matrix, ".bin": write_binary, ".tsv": write_delimited, ".csv": write_delimited}
+WRITERS: dict[str, Callable[[Path, Iterable[Batch]], None]] = {
+    ".npy": tensors.write_matrix,
+    ".bin": write_binary,
+    ".tsv": write_delimited,
+    ".csv": write_delimited,
+}
 HOLD_COVARIANCES = (".npz", ".safetensors", *columnar.SUFFIXES)
+# The formats that store the type of their numbers. All others hold float32.
+HOLD_TYPES = (".npy", ".npz", ".safetensors", *columnar.PARQUET, *columnar.ARROW)
+# Progress is reported only for a file with more numbers than this.
+QUICK_NUMBERS = 10 * BATCH_NUMBERS
 # Other programs would take a file of such a name for their own format, so it never gets word2vec text.
 FOREIGN = tuple(
     ".7z .ann .avro .br .bson .bvecs .cbor .ckpt .db .docx .dta .duckdb .faiss .fbin .ftz .fvecs .gguf .h5 .h5ad .hdf "
@@ -57,6 +66,12 @@ class Table(NamedTuple):
     factors: np.ndarray | None = None
     duplicates: int = 0
 
+    @staticmethod
+    def of(batch: Batch) -> "Table":
+        """The table of a batch."""
+        words, arrays = batch
+        return Table(words, arrays["vectors"], arrays.get("variances"), arrays.get("factors"))
+
     @property
     def gaussian(self) -> bool:
         """Whether the words have covariances."""
@@ -65,6 +80,11 @@ class Table(NamedTuple):
     def arrays(self, rows: np.ndarray | slice = slice(None)) -> list[Any]:
         """The vectors, variances and factors of some words, with None for those that the table lacks."""
         return [None if part is None else part[rows] for part in (self.vectors, self.variances, self.factors)]
+
+    def batch(self) -> Batch:
+        """The words, and the arrays that the table has, by name."""
+        named = zip(ARRAYS, self.arrays(), strict=True)
+        return self.words, {name: np.asarray(part) for name, part in named if part is not None}
 
     def rows(self) -> dict[str, int]:
         """Each word's row."""
@@ -80,12 +100,15 @@ class Table(NamedTuple):
             return kept._replace(duplicates=self.duplicates + duplicates)
         return self
 
-    def with_underscores(self, origin: Path) -> "Table":
-        """The table with _ for every space in a word, as word2vec writes phrases. Messages name `origin`."""
-        words, known = [word.replace(" ", "_") for word in self.words], dict[str, str]()
+    def with_underscores(self, origin: Path, originals: dict[str, str] | None = None) -> "Table":
+        """The table with _ for every space in a word, as word2vec writes phrases. Messages name `origin`.
+
+        Two words that would become the same are refused. To check that across batches, give each the same `originals`.
+        """
+        words, originals = [word.replace(" ", "_") for word in self.words], {} if originals is None else originals
         for old, new in zip(self.words, words, strict=True):
-            if known.setdefault(new, old) != old:
-                raise InputError(origin, f"{known[new]!r} and {old!r} would both be written {new!r}; rename one")
+            if "_" in new and originals.setdefault(new, old) != old:
+                raise InputError(origin, f"{originals[new]!r} and {old!r} would both be written {new!r}; rename one")
         return self._replace(words=words)
 
     def lookup(self, words: list[str], *, exact: bool = False) -> np.ndarray:
@@ -121,19 +144,50 @@ def read_table(
         progress: Called with a stage's name, the rows read and the rows there are.
     """
     path = Path(path)
-    choice = Choice(_names(id_column), _names(vector_column), listed=words is not None)
-    tokens, arrays = _read(path, max_words, encoding, words, _names(tensor), choice, progress)
-    if not tokens:
-        raise InputError(path, "holds no vectors")
-    vectors, factors = _numbers(path, "vectors", arrays["vectors"], tokens), None
-    check_size(path, *vectors.shape)
-    variances = _variances(path, arrays["variances"], tokens, vectors.shape[1]) if "variances" in arrays else None
-    if "factors" in arrays:
-        factors = _numbers(path, "factors", arrays["factors"], tokens, axes=3)
-        if factors.shape[1] != vectors.shape[1]:
-            raise InputError(path, f"'factors' has shape {factors.shape}, but 'vectors' has {vectors.shape}")
-    table = Table(tokens, vectors, variances, factors)
+    names: dict[str, Any] = {"tensor": tensor, "id_column": id_column, "vector_column": vector_column}
+    batches = read_batches(path, max_words, encoding, words=words, whole=True, progress=progress, **names)
+    table = Table.of(gathered(path, batches))
     return table if repeats else table.distinct()
+
+
+def read_batches(
+    path: Path,
+    max_words: int | None = None,
+    encoding: str = "utf-8",
+    *,
+    words: Path | None = None,
+    tensor: Sequence[str] | str = (),
+    id_column: Sequence[str] | str = (),
+    vector_column: Sequence[str] | str = (),
+    whole: bool = False,
+    stage: str = "reading",
+    progress: Progress = lambda *_: None,
+) -> Iterator[Batch]:
+    """Every row of a file, checked and in float32, a batch at a time. The options are those of `read_table`.
+
+    A fault in the file may be raised after any batch, even the last. `.npz`, safetensors and word2gauss files come as
+    one batch. `whole` says that the caller will keep all rows, so that the limits on a table's size apply. `stage`
+    is what `progress` calls the work.
+    """
+    done = expected = 0
+
+    def announce(rows: int, dimension: int, line: int | None) -> None:
+        nonlocal expected
+        expected = rows
+        check_size(path, rows if whole else 0, dimension, line)
+
+    choice = Choice(_names(id_column), _names(vector_column), listed=words is not None)
+    for tokens, arrays in _read(path, max_words, encoding, words, _names(tensor), choice, announce):
+        if not tokens:
+            continue
+        arrays = _checked(_Rows(path, tokens, done), arrays)
+        done, dimension = done + len(tokens), arrays["vectors"].shape[1]
+        check_size(path, done if whole else 0, dimension)
+        if done * dimension > QUICK_NUMBERS:
+            progress(f"{stage} {path.name}", done, max(expected, done))
+        yield tokens, arrays
+    if not done:
+        raise InputError(path, "holds no vectors")
 
 
 def write_table(path: Path | str, table: Table, *, one_cell: bool = False) -> None:
@@ -145,20 +199,31 @@ def write_table(path: Path | str, table: Table, *, one_cell: bool = False) -> No
     path = Path(path)
     check_format(path, one_cell=one_cell)
     check_writable(path, table, path)
+    words, arrays = table.batch()
+    if plain_name(path).suffix.lower() in columnar.SUFFIXES:
+        arrays = {name: array.astype(np.float32, copy=False) for name, array in arrays.items()}
+    write_batches(path, [(words, arrays)], one_cell=one_cell)
+
+
+def write_batches(path: Path, batches: Iterable[Batch], *, one_cell: bool = False) -> None:
+    """Write rows that `check_format` and `check_writable` allow, whole or not at all.
+
+    Only one batch is in memory at a time, except for `.npz` and safetensors.
+    """
     suffix = plain_name(path).suffix.lower()
-    arrays = {name: np.asarray(part) for name, part in zip(ARRAYS, table.arrays(), strict=True) if part is not None}
-    if suffix == ".npz":
-        write_arrays(path, _word_array(table.words) | arrays)
-        return
     with staged_file(path, files_of(path, writing=True)[:-1]) as scratch:
-        if suffix == ".safetensors":
-            tensors.write_safetensors(scratch, table.words, arrays)
+        if suffix == ".npz":
+            words, arrays = gathered(path, batches)
+            write_arrays(scratch, _word_array(words) | arrays)
+        elif suffix == ".safetensors":
+            words, arrays = gathered(path, batches)
+            tensors.write_safetensors(scratch, arrays, words)
         elif suffix in columnar.SUFFIXES:
-            columnar.write_batches(scratch, suffix, columnar.in_batches(table.words, arrays))
+            columnar.write_batches(scratch, suffix, batches)
         elif one_cell:
-            write_delimited(scratch, table.words, table.vectors, one_cell=True)
+            write_delimited(scratch, batches, one_cell=True)
         else:
-            WRITERS.get(suffix, write_vec)(scratch, table.words, table.vectors)
+            WRITERS.get(suffix, write_vec)(scratch, batches)
 
 
 def _word_array(words: list[str]) -> dict[str, np.ndarray]:
@@ -174,7 +239,7 @@ def files_of(path: Path, *, writing: bool = False) -> list[Path]:
     return [tensors.word_list(path), path] if plain_name(path).suffix.lower() in listed else [path]
 
 
-def check_format(out: Path, *, one_cell: bool = False) -> None:
+def check_format(out: Path, *, one_cell: bool = False, dtype: str = "float32") -> None:
     """Refuse a name whose format cannot be written. Commands call this before they read anything."""
     suffix = plain_name(out).suffix.lower()
     if suffix in FOREIGN:
@@ -182,6 +247,8 @@ def check_format(out: Path, *, one_cell: bool = False) -> None:
         raise InputError(out, f"jgalign does not write {suffix} files; name it {formats}")
     if one_cell and suffix not in (".csv", ".tsv", *columnar.SUFFIXES):
         raise InputError(out, "has no cells; --one-cell goes with a name in .csv or .tsv")
+    if dtype != "float32" and suffix not in HOLD_TYPES:
+        raise InputError(out, f"cannot hold {dtype}; name it .npy, .npz, .safetensors, .parquet or .arrow")
     if suffix in (*columnar.PARQUET, *columnar.ARROW):
         columnar.check_installed(out)
 
@@ -195,18 +262,21 @@ def check_text_name(out: Path, *, json_lines: bool = False) -> None:
         raise InputError(out, f"this output is text, and cannot be written as {suffix}; name it .txt or .tsv")
 
 
-def check_writable(origin: Path, table: Table, out: Path, *, whole: bool = False) -> None:
-    """Refuse words of `origin` that would not be read back from `out` and, if `whole`, covariances that would not."""
+def check_writable(origin: Path, table: Table, out: Path, *, whole: bool = False, done: int = 0) -> None:
+    """Refuse words of `origin` that would not be read back from `out` and, if `whole`, covariances that would not.
+
+    `done` is the number of rows of `origin` that came before the table.
+    """
     suffix = plain_name(out).suffix.lower()
     if whole and table.gaussian and suffix not in HOLD_COVARIANCES:
         raise InputError(out, f"cannot hold the variances of {origin}; write .npz, or convert with --means-only")
     fault = UNWRITABLE.get(suffix, NO_TOKEN)
-    for row, word in enumerate(table.words, 1):
+    for row, word in enumerate(table.words, done + 1):
         if fault.search(word):
             advice = "write .safetensors or .parquet, or rename it"
             if " " in word.strip() and not NO_LINE.search(word):
                 advice = "pass --underscores, or write .tsv"
-            raise InputError(origin, f"word {row}, {word[:60]!r}, cannot stand in {out.name}; {advice}")
+            raise InputError(origin, f"row {row}, {word[:60]!r}, cannot stand in {out.name}; {advice}")
 
 
 def _names(given: Sequence[str] | str) -> Sequence[str]:
@@ -220,37 +290,46 @@ def _read(
     listed: Path | None,
     chosen: Sequence[str],
     choice: Choice,
-    progress: Progress,
-) -> Batch:
+    announce: Announce,
+) -> Iterable[Batch]:
     suffix = content_suffix(path)
-    if suffix in (".npy", ".safetensors"):
-        arrays, count, words = (
-            (*tensors.read_matrix(path, rows), None)
-            if suffix == ".npy"
-            else tensors.read_safetensors(path, ARRAYS, rows, chosen)
-        )
-        return (tensors.read_words(path, count, encoding, listed) if listed or not words else words)[:rows], arrays
+    if suffix == ".npy":
+        return tensors.read_matrix(path, rows, encoding, listed, announce)
+    if suffix == ".safetensors":
+        arrays, count, words = tensors.read_safetensors(path, ARRAYS, rows, chosen)
+        return [((tensors.read_words(path, count, encoding, listed) if listed or not words else words)[:rows], arrays)]
     archive = path.name.lower().endswith(word2gauss.SUFFIXES)
     if listed and (archive or suffix in (".npz", ".bin", ".ftz")):
         raise InputError(path, "has words of its own; a word list goes with a file that holds only numbers")
     if suffix == ".npz":
         arrays = read_arrays(path, ARRAYS[:1], ("words", "words_json", *ARRAYS[1:]), rows)
-        return _strings(path, arrays, encoding)[:rows], arrays
+        return [(_strings(path, arrays, encoding)[:rows], arrays)]
     if archive:
         words, means, variances = word2gauss.read_word2gauss(path, rows)
-        return words, {"vectors": means, "variances": variances}
+        return [(words, {"vectors": means, "variances": variances})]
     if suffix in (".bin", ".ftz"):
-        words, vectors = read_binary(path, rows, encoding)
-        return words, {"vectors": vectors}
+        return read_binary(path, rows, encoding, announce)
     # A word list is checked against the number of all rows.
     limit = None if listed else rows
     if suffix in columnar.SUFFIXES:
-        batches = columnar.read_batches(path, suffix, encoding, limit, choice)
-        words, arrays = without_total(gathered(path, batches, progress))
+        batches = without_total(columnar.read_batches(path, suffix, encoding, limit, choice, announce))
     else:
-        words, arrays = read_text(path, encoding, limit, choice, progress)
-    words = tensors.read_words(path, len(words), encoding, listed) if listed else words
-    return words[:rows], {name: array[:rows] for name, array in arrays.items()}
+        batches = read_text(path, encoding, limit, choice, announce)
+    batches = _named(path, batches)
+    if not listed:
+        return batches
+    words, arrays = gathered(path, batches)
+    return [sliced((tensors.read_words(path, len(words), encoding, listed), arrays), slice(rows))]
+
+
+def _named(path: Path, batches: Iterable[Batch]) -> Iterator[Batch]:
+    """The same batches. After the last, several empty ids are refused. One is allowed: gensim writes that token."""
+    empty = 0
+    for batch in batches:
+        empty += batch[0].count("")
+        yield batch
+    if empty > 1:
+        raise InputError(path, f"has no word or id in {empty} of its rows")
 
 
 def _strings(path: Path, arrays: dict[str, np.ndarray], encoding: str) -> list[str]:
@@ -268,28 +347,45 @@ def _strings(path: Path, arrays: dict[str, np.ndarray], encoding: str) -> list[s
         raise InputError(path, f"'words' is not {encoding} text; {NOT_TEXT}") from None
 
 
-def _variances(path: Path, array: np.ndarray, words: list[str], dimension: int) -> np.ndarray:
-    variances = _numbers(path, "variances", array[:, None] if array.ndim == 1 else array, words)
-    if variances.shape[1] not in (1, dimension):
-        raise InputError(path, f"'variances' has {variances.shape[1]} columns, but 'vectors' has {dimension}")
-    _require(path, variances > 0, words, "a variance that is not positive")
-    return variances
+class _Rows(NamedTuple):
+    """Where a batch comes from, for messages: its file, its words, and the number of rows before it."""
+
+    path: Path
+    words: list[str]
+    done: int
 
 
-def _numbers(path: Path, name: str, array: np.ndarray, words: list[str], axes: int = 2) -> np.ndarray:
-    if array.ndim != axes or len(array) != len(words) or 0 in array.shape[1:] or array.dtype.kind not in "fiu":
-        shape = f"a {'row' if axes == 2 else 'matrix'} for each of {len(words)} words"
-        raise InputError(path, f"'{name}' must be numbers, {shape}, not {_describe(array)}")
+def _checked(rows: _Rows, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A batch's arrays in float32, if they are finite and their shapes fit together."""
+    vectors = _numbers(rows, "vectors", arrays["vectors"])
+    checked, dimension = {"vectors": vectors}, vectors.shape[1]
+    if (variances := arrays.get("variances")) is not None:
+        variances = _numbers(rows, "variances", variances[:, None] if variances.ndim == 1 else variances)
+        if variances.shape[1] not in (1, dimension):
+            raise InputError(rows.path, f"'variances' has {variances.shape[1]} columns, but 'vectors' has {dimension}")
+        _require(rows, variances > 0, "a variance that is not positive")
+        checked["variances"] = variances
+    if "factors" in arrays:
+        factors = checked["factors"] = _numbers(rows, "factors", arrays["factors"], axes=3)
+        if factors.shape[1] != dimension:
+            raise InputError(rows.path, f"'factors' has shape {factors.shape}, but 'vectors' has {vectors.shape}")
+    return checked
+
+
+def _numbers(rows: _Rows, name: str, array: np.ndarray, axes: int = 2) -> np.ndarray:
+    if array.ndim != axes or len(array) != len(rows.words) or 0 in array.shape[1:] or array.dtype.kind not in "fiu":
+        shape = f"a {'row' if axes == 2 else 'matrix'} for each of {len(rows.words)} words or ids"
+        raise InputError(rows.path, f"'{name}' must be numbers, {shape}, not {_describe(array)}")
     with np.errstate(over="ignore", invalid="ignore"):
-        array = array.astype(np.float32, copy=False)
-    _require(path, np.isfinite(array), words, f"a number in '{name}' that is not finite in float32")
+        array = np.require(array, np.float32, "W")
+    _require(rows, np.isfinite(array), f"a number in '{name}' that is not finite in float32")
     return array
 
 
-def _require(path: Path, holds: np.ndarray, words: list[str], fault: str) -> None:
+def _require(rows: _Rows, holds: np.ndarray, fault: str) -> None:
     if not holds.all():
-        row = int(holds.reshape(len(words), -1).all(axis=1).argmin())
-        raise InputError(path, f"word {row + 1}, {words[row]!r}, has {fault}")
+        row = int(holds.reshape(len(rows.words), -1).all(axis=1).argmin())
+        raise InputError(rows.path, f"row {rows.done + row + 1}, {rows.words[row]!r}, has {fault}")
 
 
 def _describe(array: np.ndarray) -> str:

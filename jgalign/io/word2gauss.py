@@ -8,6 +8,7 @@ from typing import IO
 
 import numpy as np
 
+from jgalign.io.batches import gathered
 from jgalign.io.errors import InputError
 from jgalign.io.limits import check_bytes
 from jgalign.io.text import decoded_lines
@@ -28,11 +29,13 @@ def read_word2gauss(path: Path, max_words: int | None = None) -> tuple[list[str]
                         return file
                 raise InputError(path, f"is no word2gauss archive: it holds no file named {name}")
 
-            words, means = parse_vec(path / "word_mu", decoded_lines(path / "word_mu", member("word_mu")), max_words)
+            lines = decoded_lines(path / "word_mu", member("word_mu"))
+            words, means = gathered(path, parse_vec(path / "word_mu", lines, max_words))
             if not words:
                 raise InputError(path, "holds no vectors")
             lines = itertools.islice(decoded_lines(path / "sigma", member("sigma")), len(words))
-            _, variances = parse_vec(path / "sigma", ((number, f"_ {line.strip()}") for number, line in lines))
+            named = ((number, f"_ {line.strip()}") for number, line in lines)
+            _, variances = gathered(path, parse_vec(path / "sigma", named))
     except (tarfile.TarError, EOFError, zlib.error) as error:
         raise InputError(path, f"not a readable tar archive ({str(error).splitlines()[0]})") from None
     return words, means["vectors"], variances["vectors"]

@@ -53,7 +53,7 @@ def test_pipes_and_descriptors_are_written_to_and_stay_what_they_are(run):
 def test_a_dash_is_standard_input_or_output(run, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(TEXT.encode())))
     status, output, errors = run("convert", "-", "-")
-    assert (status, output, errors.startswith("Wrote 2 words"), os.listdir()) == (0, TEXT, True, ["a.vec"])
+    assert (status, output, errors.startswith("Wrote 2 vectors"), os.listdir()) == (0, TEXT, True, ["a.vec"])
 
 
 def test_a_second_run_into_one_place_is_refused_and_harms_nothing(run, monkeypatch):

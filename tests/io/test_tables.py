@@ -164,7 +164,7 @@ def test_columnar_files_of_other_programs(suffix, columns):
         ({"id": pa.nulls(3, pa.string()), "v": VECTORS}, "row 1 has no 'id'"),
         ({"id": [None, "a", "b"], "v": VECTORS}, "row 1 has no 'id'"),
         ({"id": IDS, "v": [*VECTORS[:2], [1.0]]}, "row 3 has 1 numbers in 'v', but row 1 has 2"),
-        ({"id": IDS, "v": [*VECTORS[:2], [1.0, None]]}, "word 3, .*not finite"),
+        ({"id": IDS, "v": [*VECTORS[:2], [1.0, None]]}, "row 3, .*not finite"),
     ],
 )
 def test_faulty_columnar_files_are_refused(suffix, columns, message):

@@ -105,8 +105,8 @@ def test_broken_files_name_the_line_and_the_cause(tmp_path, content, message):
     [
         ({"words": np.array(["a", "b"], object)}, "plain arrays"),
         ({"vectors": np.ones((3, 2))}, "a row for each of 2 words"),
-        ({"vectors": np.array([[1, 2], [1e300, 0]])}, "word 2, 'b', has a number"),
-        ({"variances": np.array([1, 0])}, "word 2, 'b', has a variance that is not positive"),
+        ({"vectors": np.array([[1, 2], [1e300, 0]])}, "row 2, 'b', has a number"),
+        ({"variances": np.array([1, 0])}, "row 2, 'b', has a variance that is not positive"),
     ],
 )
 def test_broken_archives_name_the_cause(tmp_path, change, message):
