@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from jgalign.alignment.config import Config as Config
     from jgalign.alignment.config import PaperConfig as PaperConfig
     from jgalign.alignment.geometry import EUCLIDEAN as EUCLIDEAN
+    from jgalign.alignment.geometry import GAUSSIAN as GAUSSIAN
     from jgalign.alignment.geometry import SPHERE as SPHERE
     from jgalign.alignment.geometry import Geometry as Geometry
     from jgalign.alignment.many import align_many as align_many
@@ -39,6 +40,7 @@ _HOMES = {
     "Config": "alignment.config",
     "EUCLIDEAN": "alignment.geometry",
     "Embedding": "embedding",
+    "GAUSSIAN": "alignment.geometry",
     "Geometry": "alignment.geometry",
     "Mapping": "mapping",
     "PaperConfig": "alignment.config",

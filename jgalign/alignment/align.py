@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, PRNGKeyArray
 
 from jgalign.alignment import driver, paper, schedule
 from jgalign.alignment.config import Config, PaperConfig
+from jgalign.alignment.gaussians import better_run, covariance_config
 from jgalign.alignment.problem import Problem, prepare
 from jgalign.alignment.schedule import Start, StartFunction
 from jgalign.alignment.spelling import Vocabularies, has_words, spelling_of
@@ -199,7 +200,17 @@ def align_words(
             spelling = Partial(functools.cache(functools.partial(spelling_of, words, problem)))
             if traced((key, problem, listed)):
                 spelling = Partial(schedule.given, spelling())
-        state = _driven(_default, key, problem, listed, spelling, progress=progress)
+        search = functools.partial(_driven, _default, key, progress=progress)
+        if (gaussian_config := covariance_config(source, target, config)) is None:
+            state = search(problem, listed, spelling)
+        else:
+            gaussians = prepare(source, target, gaussian_config, padded=True, **options)  # type: ignore[arg-type]
+            first = schedule.listed_starts(gaussians, initial, starts, counts, words=words is not None)
+            state = better_run(
+                lambda last: search(gaussians, [*first, last], spelling),
+                lambda: search(problem, listed, spelling),
+                traced=traced((key, problem, listed)),
+            )
     if not traced(state):
         searched(state)
     _, (kept, given) = fetched((state.best.view.masks or (True, True), (source_mask, target_mask)))
@@ -235,10 +246,20 @@ def assess(
     ['aligned', 'failed']
     """
     check_mapping(mapping, "mapping")
-    problem = prepare(
-        source, target, config, dictionary=dictionary, source_mask=source_mask, target_mask=target_mask, padded=True
-    )
-    status: Status = jax.device_put(_driven(_given, key, *jax.lax.stop_gradient((problem, mapping))).status)
+    config = Config() if config is None else config
+    source, target = as_embedding(source, "source"), as_embedding(target, "target")
+    options = {"dictionary": dictionary, "source_mask": source_mask, "target_mask": target_mask}
+
+    def judged(config: Config) -> State:
+        problem = prepare(source, target, config, padded=True, **options)
+        return _driven(_given, key, *jax.lax.stop_gradient((problem, mapping)))
+
+    if (gaussian_config := covariance_config(source, target, config)) is None:
+        state = judged(config)
+    else:
+        inputs = key, mapping, source, target, config, options
+        state = better_run(lambda _: judged(gaussian_config), lambda: judged(config), traced=traced(inputs))
+    status: Status = jax.device_put(state.status)
     return status
 
 

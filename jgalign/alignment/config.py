@@ -17,7 +17,7 @@ class Config:
     Attributes:
         orthogonal: Map the raw source by a pure rotation and leave the target as it is.
         geometry: How rows are normalised, matched and fitted. By default it is `EUCLIDEAN` if a side has up to 8
-            dimensions, and `SPHERE` otherwise.
+            dimensions, and `SPHERE` otherwise. If both sides have a `factor`, `align` tries `GAUSSIAN` before that.
         max_starts: The search makes up to this many transport starts.
         costly_starts: If none is aligned, and both sides have `start_words` words, up to this many component
             starts follow.

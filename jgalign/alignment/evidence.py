@@ -10,17 +10,21 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jgalign.alignment import measures
 from jgalign.alignment.fits import DEWHITENING
 from jgalign.alignment.matchers import closest
-from jgalign.alignment.problem import AXES, Dictionary, Points, Problem
+from jgalign.alignment.points import Points
+from jgalign.alignment.problem import AXES, Dictionary, Problem
 from jgalign.alignment.refinement import loop
 from jgalign.alignment.refinement.splits import split_words
-from jgalign.alignment.rules import MIN_KEPT
+from jgalign.alignment.rules import MIN_KEPT, MIN_SIGNIFICANCE
+from jgalign.alignment.shapes import means_significance
 from jgalign.mapping import Mapping
 from jgalign.ops.compiling import stage
 from jgalign.ops.control import both_ways, fori_loop, scan
 from jgalign.ops.neighbours import CSLS_NEIGHBOURS
-from jgalign.ops.normalise import average
+from jgalign.ops.normalise import average, unit
 from jgalign.ops.products import matmul
 from jgalign.ops.spectral import principal_axes
+from jgalign.retrieval.covariances import with_covariances
+from jgalign.retrieval.sides import Side
 
 # Rounds of self-learning before a map is measured. A large cloud settles in two fewer.
 ROUNDS = loop.CURVE_ROUNDS
@@ -123,10 +127,13 @@ def examine(
     def measure(values: Array, own: Array | float = 1.0) -> Measure:
         return Measure(values[0], jnp.max(values, where=wrong, initial=0), jnp.asarray(own, dtype))
 
-    near = both_ways(lambda side, _: closest(side.vectors, side, CSLS_NEIGHBOURS).indices, source, target)
+    gaussian = problem.geometry.covariances
+    near = _own_neighbours(last.matched if gaussian else state.spaces)
 
     def relative_gaps(info: loop.Info) -> tuple[Array, Array]:
-        sides = zip(info.matched, (info.plans[0].forward, info.plans[0].backward), near, strict=True)
+        # Each trial weighs the covariances in its own way, which changes a Gaussian's neighbours.
+        neighbours = _own_neighbours(info.matched) if gaussian else near
+        sides = zip(info.matched, (info.plans[0].forward, info.plans[0].backward), neighbours, strict=True)
         return both_ways(lambda side, other: measures.relative_gaps(side[0], other[0], side[1], other[2]), *sides)
 
     forth, back = jax.lax.map(relative_gaps, trials.last)
@@ -164,7 +171,29 @@ def examine(
         open_directions=problem.open_directions,
         covariances=jnp.zeros((), dtype),
     )
+    if gaussian:
+        evidence = _with_sign(evidence, state, last)
     return Examined(evidence, last.mapping, distances)
+
+
+def _own_neighbours(sides: tuple[Points, ...]) -> tuple[Array, Array]:
+    """Each row's nearest rows on its own side."""
+    return both_ways(lambda side, _: closest(side.vectors, side, CSLS_NEIGHBOURS).indices, *sides)
+
+
+def _with_sign(evidence: Evidence, given: loop.State, last: loop.Info) -> Evidence:
+    """The evidence on Gaussians. Covariances fit a map and its negative alike, so the means must tell the sign."""
+    assert last.agreement is not None
+    partners, weights = last.plans[0].forward[:, 0], last.plans[0].forward_weights[:, 0]
+    # The compared vectors begin with the means.
+    learned = [side.vectors[:, : given.mapped[0].shape[1]] for side in last.matched]
+    sign_is_open = means_significance(learned[0], learned[1][partners], weights) < MIN_SIGNIFICANCE
+    sign_is_wrong = means_significance(given.mapped[0], given.mapped[1][partners], weights) < -MIN_SIGNIFICANCE
+    return evidence._replace(
+        kept=jnp.where(sign_is_wrong, 0, evidence.kept),
+        open_directions=jnp.maximum(evidence.open_directions, sign_is_open),
+        covariances=last.agreement.covariances,
+    )
 
 
 def _trials(key: PRNGKeyArray, state: loop.State, problem: Problem, rough: Array) -> loop.Learned:
@@ -179,12 +208,12 @@ def _trials(key: PRNGKeyArray, state: loop.State, problem: Problem, rough: Array
     # The other axes are mirrored in a fixed, irregular pattern. The first trial is the map itself.
     mirrored = np.random.default_rng(0).integers(2, size=(count, size)) * (np.arange(count) > 0)[:, None]
     mirrored[:, :MIRRORED_AXES] = np.arange(count)[:, None] >> np.arange(min(size, MIRRORED_AXES)) & 1
-    axes = principal_axes(state.shared()[1].vectors, size)[1]
+    axes = principal_axes(y if problem.by_distance else unit(y), size)[1]
 
     def trial(carry: tuple[Array, Array], signs: Array) -> tuple[tuple[Array, Array], loop.Learned]:
         (rounds, to_beat), first = carry, jnp.all(signs > 0)
         known = jax.tree.map(lambda part: jnp.where(rough & first, part, 0), state.known)
-        image = state._replace(mapped=(matmul(x, matmul(axes * signs, axes.T)), y), known=known)
+        image = state.turned(matmul(axes * signs, axes.T))._replace(known=known)
         learned = loop.learn(key, image, rounds, matcher, fit, split_words)
         distance = learned.last.plans[0].distance
         lost = rough & ~first & ((rounds == 1) | (distance < LOST * to_beat))
@@ -224,11 +253,32 @@ def _held_out(mapping: Mapping, problem: Problem, words: int) -> tuple[Float[Arr
         return jnp.zeros_like(mapping.source.length), jnp.zeros((), jnp.int32)
     rows, columns, known = problem.dictionary
     tried = jax.lax.top_k(known.astype(jnp.float32), min(len(known), words))[1]
+    head = problem.target.head(words)
+    if problem.geometry.covariances:
+        right = _nearest_gaussians(mapping, problem, rows[tried], columns[tried], known[tried], head) == columns[tried]
+        return average(right.astype(problem.source.axes.dtype), known[tried]), known[tried].sum(dtype=jnp.int32)
     queries = problem.source.points(rows[tried], mapping.source).vectors
     answers = problem.target.points(columns[tried], mapping.target).vectors
-    head = problem.target.head(words)
     candidates = problem.target.points(head, mapping.target)
     rivals = closest(queries, candidates).indices[:, 0]
     gaps = [jnp.sum((queries - side) ** 2, axis=1) for side in (answers, candidates.vectors[rivals])]
     right = (head[rivals] == columns[tried]) | (gaps[0] <= gaps[1])
     return average(right.astype(queries.dtype), known[tried]), known[tried].sum(dtype=jnp.int32)
+
+
+def _nearest_gaussians(
+    mapping: Mapping, problem: Problem, rows: Array, answers: Array, known: Array, head: Array
+) -> Int[Array, " p"]:
+    """For each source row of the `known` pairs, the nearest target row among the `answers` and the `head`."""
+    columns = jnp.concatenate([answers, head])
+    # A row that is listed twice would tie with itself, so only its first place counts.
+    places = jnp.where(jnp.concatenate([known, jnp.ones(len(head), bool)]), jnp.arange(len(columns)), len(columns))
+    first = jnp.full(len(problem.target.present), len(columns)).at[columns].min(places)[columns]
+    source, target = problem.source.points(rows, mapping.source), problem.target.points(columns, mapping.target)
+    target = target._replace(present=target.present & (first == jnp.arange(len(columns))))
+    assert source.factors is not None
+    assert target.factors is not None
+    x, y, _ = with_covariances(
+        Side(source.vectors, known), Side(target.vectors, target.present), (source.factors, target.factors)
+    )
+    return columns[closest(x.vectors, target._replace(vectors=y.vectors)).indices[:, 0]]

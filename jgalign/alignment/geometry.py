@@ -15,7 +15,7 @@ Fit = Callable[..., Sequence[SpaceMap]]
 
 
 class Geometry(NamedTuple):
-    """A choice of geometry. Take `SPHERE` or `EUCLIDEAN`, and swap any part with `_replace`.
+    """A choice of geometry. Take `SPHERE`, `EUCLIDEAN` or `GAUSSIAN`, and swap any part with `_replace`.
 
     Attributes:
         normalisation: `sphere_map` or `centred_map`, which makes a side's first `SpaceMap` from its vectors.
@@ -24,6 +24,7 @@ class Geometry(NamedTuple):
         trial_matcher: Pairs rows in the few rounds of self-learning by which a map is judged.
         trial_fit: The fit of those rounds and of the starts. The verdict is calibrated for the two given here.
         criterion: How partners are looked up in the shared space. Pass it to `match` if it is not the default.
+        covariances: Whether the rows are Gaussians that are matched and fitted by their covariances too.
     """
 
     normalisation: Callable[..., SpaceMap]
@@ -32,6 +33,7 @@ class Geometry(NamedTuple):
     trial_matcher: Matcher
     trial_fit: Fit
     criterion: Literal["csls", "euclidean"]
+    covariances: bool = False
 
     @property
     def on_sphere(self) -> bool:
@@ -41,6 +43,7 @@ class Geometry(NamedTuple):
 
 SPHERE = Geometry(sphere_map, frequency_matches, fit_reweighted, soft_matches, fit_rotation, "csls")
 EUCLIDEAN = Geometry(centred_map, mutual_matches, fit_similarity, mutual_matches, fit_similarity, "euclidean")
+GAUSSIAN = EUCLIDEAN._replace(covariances=True)
 
 
 def chosen_geometry(geometry: Geometry | None, *dimensions: int) -> Geometry:
@@ -49,4 +52,6 @@ def chosen_geometry(geometry: Geometry | None, *dimensions: int) -> Geometry:
         return EUCLIDEAN if by_distance(min(dimensions)) else SPHERE
     if not isinstance(geometry, Geometry) or geometry.normalisation not in (sphere_map, centred_map):
         raise TypeError("geometry must be a Geometry whose normalisation is sphere_map or centred_map")
+    if geometry.covariances and geometry.on_sphere:
+        raise ValueError("a geometry with covariances needs the normalisation centred_map")
     return geometry

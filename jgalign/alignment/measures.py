@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jgalign.alignment.matchers import Plan, gaps
-from jgalign.alignment.problem import Points
+from jgalign.alignment.points import Points
 from jgalign.alignment.starts.hints import log_ranks
 from jgalign.ops.neighbours import CSLS_NEIGHBOURS, top_products
 from jgalign.ops.normalise import average, standardised, unit

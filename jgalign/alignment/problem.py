@@ -13,25 +13,28 @@ from jaxtyping import Array, Bool, Float, Int
 from jgalign.alignment.config import Config
 from jgalign.alignment.geometry import Geometry, chosen_geometry
 from jgalign.alignment.points import Points
+from jgalign.alignment.shapes import MIN_MEAN_VARIANCE, summed_covariance
 from jgalign.embedding import Embedding, as_array, as_embedding, as_mask, usable
 from jgalign.mapping import SpaceMap
 from jgalign.ops.buckets import bucket, padded_to
 from jgalign.ops.compiling import stage
 from jgalign.ops.control import both_ways, fetched, traced
-from jgalign.ops.normalise import standardised, unit
+from jgalign.ops.normalise import average, standardised, unit
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
 from jgalign.ops.spectral import principal_axes, whitened
+from jgalign.retrieval.covariances import as_factor, effective_rank, have_factors, traces
 from jgalign.settings import check_static
 
-# A cloud keeps this many principal axes. Transport starts and the verdict use the first half, and the refinement
-# works in all dimensions.
+# A cloud keeps this many principal axes. The transport starts and the verdict use the first half of them. The
+# refinement does not use them, and works in all dimensions.
 AXES = 128
 # A side with more numbers than this is not padded, since padding copies it.
 MAX_PADDED_NUMBERS = 2**25
-# With fewer rows for each axis, all rows on the sphere are equally far apart, and any pairing fits.
+# On the sphere, a cloud keeps one axis for this many rows, and at least `MIN_AXES`. In more axes all rows would be
+# about equally far apart, and a rotation could fit any pairing.
 ROWS_PER_AXIS, MIN_AXES = 4, 3
-# Rows are in some order if their vectors predict their log ranks better than chance by this many standard errors.
+# Rows count as ordered if their vectors predict their log ranks better than chance by this many standard errors.
 ORDER_SIGNIFICANCE = 6.0
 # A principal axis counts towards a side's rank if it has this share of the first one's variance.
 RANK_TOLERANCE = 1e-5
@@ -45,14 +48,16 @@ class Cloud(NamedTuple):
     Attributes:
         embedding: The raw embedding, with zero vectors where it is masked.
         normalisation: Centres and scales raw vectors.
-        axes: The leading principal axes of the normalised vectors, and zeros for those that the rows are too few for.
+        axes: The leading principal axes of the normalised vectors. Those that `ROWS_PER_AXIS` cuts are zero.
         squares: The sum of squares along each of those.
-        orders: Guesses at the most frequent words, of which the first is in use: the first rows of the file; for
-            Gaussians, those with the widest and the narrowest variances; those with the longest and shortest vectors.
+        orders: Several guesses at which rows are the most frequent words. The first guess is the one in use. They
+            begin as the file's order, then for Gaussians the widest and the narrowest first, and then the longest and
+            the shortest vectors first.
         present: False for rows that are masked, or have no direction on the sphere.
         ordered: Whether a row's place in the file says something about its vector, as it does in frequency order.
         rank: How many directions the normalised rows span.
         extent: How many directions new rows may take: `rank` if the side lies in a subspace, and else its dimension.
+        factor: The factors of the raw covariances, if the geometry uses covariances.
     """
 
     embedding: Embedding
@@ -64,6 +69,7 @@ class Cloud(NamedTuple):
     ordered: Bool[Array, ""]
     rank: Int[Array, ""]
     extent: Int[Array, ""]
+    factor: Float[Array, "n d r"] | None = None
 
     @property
     def frame(self) -> SpaceMap:
@@ -84,7 +90,13 @@ class Cloud(NamedTuple):
         """Some rows under a `frame`, by default the cloud's own."""
         frame = self.frame if frame is None else frame
         vectors = jnp.where(self.present[rows, None], frame.apply(self.embedding.mean[rows]), 0)
-        return Points(unit(vectors) if frame.on_sphere else vectors, self.present[rows], frame)
+        factors = None if self.factor is None else self.factors(rows, frame.matrix)
+        return Points(unit(vectors) if frame.on_sphere else vectors, self.present[rows], frame, factors)
+
+    def factors(self, rows: Int[Array, " n"], matrix: Float[Array, "d k"]) -> Float[Array, "n k r"]:
+        """The factors of some rows' covariances under a linear map. They are zero for rows that are not present."""
+        assert self.factor is not None
+        return jnp.where(self.present[rows, None, None], matmul(matrix.T, self.factor[rows]), 0)
 
 
 class Dictionary(NamedTuple):
@@ -113,11 +125,12 @@ class Problem(NamedTuple):
     finite: Bool[Array, ""]
 
     def cut(self, counts: Sequence[int]) -> "Problem":
-        """The problem without the padding that follows so many rows of each side."""
+        """The problem with only the first `counts` rows of each side, which removes the padding."""
 
         def cut(side: Cloud, count: int) -> Cloud:
             embedding, orders = side.embedding.take(slice(count)), side.orders[:, :count]
-            return side._replace(embedding=embedding, orders=orders, present=side.present[:count])
+            factor = None if side.factor is None else side.factor[:count]
+            return side._replace(embedding=embedding, orders=orders, present=side.present[:count], factor=factor)
 
         return self._replace(source=cut(self.source, counts[0]), target=cut(self.target, counts[1]))
 
@@ -190,6 +203,8 @@ def prepare(
     config = Config() if config is None else config
     check_static(config)
     source, target = as_embedding(source, "source"), as_embedding(target, "target")
+    if chosen_geometry(config.geometry, source.mean.shape[1]).covariances and not have_factors(source, target):
+        raise ValueError("the geometry GAUSSIAN needs an Embedding with a factor on both sides")
     masks = as_mask(source_mask, source, "source_mask"), as_mask(target_mask, target, "target_mask")
     pairs = None if dictionary is None else as_array(dictionary)
     if pairs is not None and (pairs.shape[1:] != (2,) or not len(pairs) or pairs.dtype.kind not in "iu"):
@@ -204,7 +219,7 @@ def _padded(
 ) -> tuple[tuple[Embedding, ...], tuple[Array | None, ...], Array | None]:
     counts = [len(side.mean) for side in sides]
     sizes = [bucket(count) for count in counts]
-    # Sides of one size share half of their code.
+    # If the sides have one size, `both_ways` compiles their common code once.
     sizes = [max(sizes)] * 2 if max(sizes) <= bucket(min(sizes) + 1) else sizes
     small = [sum(part.size for part in jax.tree.leaves(side)) <= MAX_PADDED_NUMBERS for side in sides]
     sizes = [size if fits else count for size, count, fits in zip(sizes, counts, small, strict=True)]
@@ -252,17 +267,25 @@ def cloud(
     """
     geometry, words = chosen_geometry(config.geometry, dimension), min(config.most_words, len(embedding.mean))
     mask = jnp.ones(len(embedding.mean), bool) if mask is None else mask
-    widths = [embedding.log_volume()] if embedding.gaussian else []
+    widths = [_widths(embedding)] if embedding.gaussian else []
     finite = jnp.all(jnp.isfinite(jnp.stack([jnp.sum(embedding.mean**2, axis=1), *widths])) | ~mask)
     embedding = usable(embedding, mask)
+    factor = as_factor(embedding).factor if geometry.covariances else None
     present = jnp.any(embedding.mean != 0, axis=1) if geometry.on_sphere else mask
     first = jax.lax.top_k(present.astype(jnp.float32), words)[1]
     head, weights = embedding.mean[first], present[first].astype(embedding.mean.dtype)
     normalisation = geometry.normalisation(head, weights=weights)
+    if factor is not None:
+        # The means may all be equal, so the scale comes from the variance of the whole mixture.
+        variances = jnp.sum((head - normalisation.centre) ** 2, axis=1) + traces(factor)[first]
+        scale = jax.lax.rsqrt(average(variances, weights) + jnp.finfo(head.dtype).tiny)
+        normalisation = SpaceMap.affine(scale * jnp.eye(head.shape[1], dtype=head.dtype), normalisation.centre)
     normalised = weights[:, None] * normalisation.normalise(head)[0]
-    squares, axes = principal_axes(normalised, head.shape[1])
-    rank = jnp.sum(squares > RANK_TOLERANCE * squares[0], dtype=jnp.int32)
-    in_subspace = (present.sum() >= SUBSPACE_ROWS * rank) | (present.sum() > head.shape[1])
+    if factor is None:
+        squares, axes = principal_axes(normalised, head.shape[1])
+        rank, extent = _rank_and_extent(squares, present.sum())
+    else:
+        squares, axes, rank, extent = _gaussian_axes(scale * normalised, factor[first], weights)
     squares, axes = squares[: min(dimension, AXES)], axes[:, : min(dimension, AXES)]
     lengths = jnp.sum((embedding.mean - (0 if geometry.on_sphere else normalisation.centre)) ** 2, axis=1)
     # Of equal keys the earlier row comes first, so a constant key gives the file's order.
@@ -270,9 +293,37 @@ def cloud(
     for size in [*widths, lengths] if gaussian else [lengths]:
         keys += [size, -size]
     orders = jax.lax.top_k(jnp.where(present, jnp.stack(keys), -jnp.inf), words)[1]
-    ordered = _ordered(matmul(normalised, axes), squares, present[first])
-    extent = jnp.where(in_subspace, rank, head.shape[1])
-    return Cloud(embedding, normalisation, axes, squares, orders, present, ordered, rank, extent), finite
+    ordered = _ordered(matmul(normalised, axes), squares, present[first]) & (not geometry.covariances)
+    return Cloud(embedding, normalisation, axes, squares, orders, present, ordered, rank, extent, factor), finite
+
+
+def _widths(gaussians: Embedding) -> Float[Array, " n"]:
+    """The log-volumes. A `factor` alone may be singular, and then the logarithm of the trace serves."""
+    if gaussians.variance is None and gaussians.factor is not None:
+        return jnp.log(traces(gaussians.factor))
+    return gaussians.log_volume()
+
+
+def _rank_and_extent(squares: Float[Array, " d"], vectors: Array) -> tuple[Int[Array, ""], Int[Array, ""]]:
+    """`Cloud.rank` and `Cloud.extent`, from all the eigenvalues of the scatter matrix of so many `vectors`."""
+    rank = jnp.sum(squares > RANK_TOLERANCE * squares[0], dtype=jnp.int32)
+    in_subspace = (vectors >= SUBSPACE_ROWS * rank) | (vectors > len(squares))
+    return rank, jnp.where(in_subspace, rank, len(squares))
+
+
+def _gaussian_axes(
+    means: Float[Array, "n d"], factors: Float[Array, "n d r"], weights: Float[Array, " n"]
+) -> tuple[Array, Array, Array, Array]:
+    """`Cloud.squares`, `axes`, `rank` and `extent` of Gaussians. The means and the covariances count equally."""
+    rows = jnp.maximum(weights.sum(), 1)
+    scatter = matmul(means.T, means) / (jnp.sum(means**2) + MIN_MEAN_VARIANCE * rows)
+    squares, axes = jnp.linalg.eigh(scatter + summed_covariance(factors, weights / rows / traces(factors)))
+    squares, axes = squares[::-1], axes[:, ::-1]
+    # Where the smallest eigenvalue is positive and repeats, every covariance is spherical, and determines nothing.
+    tolerance = RANK_TOLERANCE * squares[0]
+    spherical = (squares[-1] > tolerance) & (jnp.sum(squares < squares[-1] + tolerance) > 1)
+    vectors = rows * jnp.where(spherical, 1, 1 + effective_rank(factors, weights > 0))
+    return squares, axes, *_rank_and_extent(squares - jnp.where(spherical, squares[-1], 0), vectors)
 
 
 def _ordered(components: Float[Array, "n k"], squares: Float[Array, " k"], present: Bool[Array, " n"]) -> Array:

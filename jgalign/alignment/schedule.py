@@ -19,6 +19,7 @@ from jgalign.alignment.rules import CLEAR_CONTRAST, Code, Rule, pairs_hold
 from jgalign.alignment.spelling import Spelling, with_guesses
 from jgalign.alignment.starts import Recipe, component_start, dictionary_start, patch_start, transport_start
 from jgalign.alignment.starts.patches import suits_patches
+from jgalign.alignment.starts.spectra import Invariants, spectrum_start
 from jgalign.alignment.state import Pairs, State
 from jgalign.alignment.status import Status
 from jgalign.mapping import Mapping
@@ -106,6 +107,11 @@ TRANSPORT_STARTS = (
 )
 # Past the end of that table its starts come again, each time in the next of these shares of their components.
 REPEATED_SHARES = (1, 15 / 16, 14 / 16, 13 / 16, 12 / 16, 11 / 16)
+# The starts of the geometry `GAUSSIAN`. They take the widest Gaussians first, which are the same ones on both sides.
+SPECTRUM_STARTS = tuple(
+    Start(Partial(spectrum_start, invariants=Invariants(*weights)), order=1, pairs=Pairs.NONE)
+    for weights in ((1.0, 0.0, 0.0), (1.0, 1.0, 0.0), (0.0, 1.0, 0.0), (1.0, 1.0, 1.0))
+)
 
 
 def default_starts(problem: Problem, *, words: bool = False) -> list[Start]:
@@ -116,6 +122,8 @@ def default_starts(problem: Problem, *, words: bool = False) -> list[Start]:
     12
     """
     config, known = problem.config, problem.dictionary is not None
+    if problem.geometry.covariances:
+        return ([replace(SPECTRUM_STARTS[0], pairs=Pairs.GIVEN)] if known else []) + list(SPECTRUM_STARTS)
     # Known pairs may be wrong, so with a dictionary every other start does without it.
     ways = (Pairs.GIVEN, Pairs.NONE) if known else (Pairs.GIVEN,)
     starts = [Start(dictionary_start)] if known else []

@@ -111,7 +111,12 @@ def overfitting(
     cross = matmul(x.T, y)
     independent = 2 * jnp.sum(jnp.sum(x**2, axis=1) * jnp.sum(y**2, axis=1) - jnp.sum(x * y, axis=1) ** 2)
     asymmetry = jnp.sum((cross - cross.T) ** 2) / jnp.maximum(independent, jnp.finfo(x.dtype).eps)
-    return jnp.clip((1 - asymmetry) / FITTED_SYMMETRY, 0, 1) * jnp.log1p(OVERFITTING * x.shape[1] / rows)
+    return jnp.clip((1 - asymmetry) / FITTED_SYMMETRY, 0, 1) * largest_overfitting(x.shape[1], rows)
+
+
+def largest_overfitting(dimension: int, vectors: Float[Array, ""]) -> Float[Array, ""]:
+    """By how much a map that is fitted to so many pairs of unrelated `vectors` lowers their log squared distances."""
+    return jnp.log1p(OVERFITTING * dimension / vectors)
 
 
 def standing_out(around: Strangers, sample: Bool[Array, " n"], rows: Float[Array, ""]) -> Float[Array, ""]:

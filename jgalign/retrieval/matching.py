@@ -8,12 +8,13 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
-from jgalign.embedding import Embedding, as_embedding, as_mask
+from jgalign.embedding import Embedding, as_embedding, as_mask, usable
 from jgalign.mapping import Mapping, check_mapping
 from jgalign.ops.assignment import assign
 from jgalign.ops.compiling import stage
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
+from jgalign.retrieval.covariances import as_factor, gaussian_sides, have_factors
 from jgalign.retrieval.odds import Letters
 from jgalign.retrieval.ranking import Words, as_letters, weigh
 from jgalign.retrieval.shortlist import CANDIDATES, shortlist
@@ -54,6 +55,9 @@ def match(
     under CSLS, zero. No gradient passes into the result. `criterion` is "csls" or "euclidean", and by default
     "euclidean" in a shared space of up to 8 dimensions.
 
+    If both sides have a `factor`, the distance includes that of the covariances, as far as that makes partners stand
+    out more. A Gaussian whose mean is zero then has a partner too, unless the mapping is on the sphere.
+
     >>> x = jnp.array([[0.0], [0.4], [9.0]])
     >>> match(Mapping.from_matrix([[1.0]]), x, x[::2], one_to_one=True).indices.tolist()
     [0, -1, 1]
@@ -80,13 +84,23 @@ def _match(
     one_to_one: bool,
     criterion: MatchCriterion,
 ) -> Matches:
-    def side(raw: Embedding, shared: Embedding, mask: Array | None) -> Side:
-        present = has_vector(raw.mean, criterion)
-        return Side(shared.mean, present if mask is None else present & mask)
+    gaussian, covariance_rank = have_factors(*sides), None
 
-    mapped = mapping.map_source(sides[0]), mapping.map_target(sides[1])
-    x, y = comparable(side(sides[0], mapped[0], masks[0]), side(sides[1], mapped[1], masks[1]), criterion)
-    found = weigh(shortlist(x, y, criterion), mapped, letters, CANDIDATES, criterion).translations
+    def present_rows(raw: Embedding, mask: Array | None) -> Array:
+        present = has_vector(raw.mean, "euclidean" if gaussian and not mapping.source.on_sphere else criterion)
+        if gaussian:
+            # `usable` puts zeros in the place of an unsound row, whatever its mean was.
+            present &= usable(raw._replace(mean=jnp.ones_like(raw.mean))).mean[:, 0] > 0
+        return present if mask is None else present & mask
+
+    present = present_rows(sides[0], masks[0]), present_rows(sides[1], masks[1])
+    if gaussian:
+        mapped = mapping.map_source(as_factor(sides[0])), mapping.map_target(as_factor(sides[1]))
+        x, y, mapped, covariance_rank = gaussian_sides(*mapped, present, criterion)
+    else:
+        mapped = mapping.map_source(sides[0]), mapping.map_target(sides[1])
+        x, y = comparable(Side(mapped[0].mean, present[0]), Side(mapped[1].mean, present[1]), criterion)
+    found = weigh(shortlist(x, y, criterion), mapped, letters, CANDIDATES, criterion, covariance_rank).translations
     if not one_to_one:
         return Matches(found.indices[:, 0], found.confidence[:, 0])
     indices = _assigned(x, y)

@@ -16,10 +16,11 @@ from jgalign.ops.control import fetched
 from jgalign.ops.normalise import unit
 from jgalign.ops.promotion import usual_promotion
 from jgalign.retrieval import confidence, spelling
+from jgalign.retrieval.covariances import gaussian_sides, have_factors
 from jgalign.retrieval.criteria import check_one_space, checked_rows, searched_sides
 from jgalign.retrieval.odds import MAX_FREEDOM, SAMPLE, Letters, log_odds
 from jgalign.retrieval.shortlist import Shortlist, shortlist
-from jgalign.retrieval.sides import MatchCriterion, match_criterion
+from jgalign.retrieval.sides import MatchCriterion, has_vector, match_criterion
 
 # A row has no partner if the chance that any of its candidates is right is under this.
 MIN_CHANCE = 0.001
@@ -73,7 +74,7 @@ def rank_translations(
 
     This is pure, and no gradient passes into it. `words` are each side's words or, inside compiled code, the arrays
     that `retrieval.spelling.letters` makes of them. `criterion` finds the candidates. It is "csls" or "euclidean",
-    and by default "euclidean" in up to 8 dimensions.
+    and by default "euclidean" in up to 8 dimensions. If both sides have a `factor`, it compares their covariances too.
 
     >>> x = jax.random.normal(jax.random.key(0), (100, 12))
     >>> found = rank_translations(x, x[:0:-1], jnp.array([0, 1]))
@@ -122,7 +123,12 @@ def as_letters(words: Words | None, source: Embedding, target: Embedding) -> Let
 def _rank(
     source: Embedding, target: Embedding, rows: Array | None, letters: Letters | None, k: int, criterion: MatchCriterion
 ) -> Ranking:
-    x, y = searched_sides(source, target, criterion)
+    covariance_rank = None
+    if have_factors(source, target):
+        present = _has_gaussian(source, criterion), _has_gaussian(target, criterion)
+        x, y, (source, target), covariance_rank = gaussian_sides(source, target, present, criterion)
+    else:
+        x, y = searched_sides(source, target, criterion)
     sources, targets = len(source.mean), len(target.mean)
     few = rows is not None and len(rows) < MAX_ASKED_SHARE * sources and sources * targets > MAX_PAIRS
     head = slice(HEAD_WORDS if few else None)
@@ -139,7 +145,7 @@ def _rank(
         found = found._replace(scores=found.scores.at[rows].set(-jnp.inf, mode="drop"))
         first = Shortlist(rows, *(part[:, :width] for part in asked[1:]))
         found = jax.tree.map(lambda *parts: jnp.concatenate(parts), found, first)
-    ranked, aligned = weigh(found, (source, target), letters, k, criterion)
+    ranked, aligned = weigh(found, (source, target), letters, k, criterion, covariance_rank)
     ranked = jax.tree.map(lambda part: part[places], ranked)
     if long_list:
         later = jnp.where(jnp.isfinite(asked.scores) & (ranked.indices[:, :1] >= 0), asked.indices, -1)[:, width:]
@@ -148,15 +154,28 @@ def _rank(
     return Ranking(_only(((rows >= 0) & (rows < sources))[:, None], ranked), aligned)
 
 
+def _has_gaussian(side: Embedding, criterion: MatchCriterion) -> Bool[Array, " n"]:
+    """`has_vector` of the means, except that a zero mean marks no absent row if all the means are zero."""
+    return has_vector(side.mean, criterion) | jnp.all(side.mean == 0)
+
+
 def _only(kept: Array, found: Translations) -> Translations:
     """`found`, with no translation wherever `kept` is false."""
     return Translations(*(jnp.where(kept, part, none) for part, none in zip(found, (-1, 0, False), strict=True)))
 
 
 def weigh(
-    found: Shortlist, sides: tuple[Embedding, Embedding], letters: Letters | None, k: int, criterion: MatchCriterion
+    found: Shortlist,
+    sides: tuple[Embedding, Embedding],
+    letters: Letters | None,
+    k: int,
+    criterion: MatchCriterion,
+    covariance_rank: Float[Array, ""] | None = None,
 ) -> Ranking:
-    """The `k` best of each row's candidates by their log-odds, with their confidence. The `sides` are mapped."""
+    """The `k` best of each row's candidates by their log-odds, with their confidence. The `sides` are mapped.
+
+    `covariance_rank` is `GaussianSides.rank`, if the candidates are Gaussians.
+    """
     (x, y), listed = (side.mean for side in sides), jnp.isfinite(found.scores)
     # Where the source is the larger side, few of its rows can have a partner, so more of them are sampled.
     size = min(SAMPLE * max(1, len(x) // len(y)), len(listed))
@@ -179,8 +198,12 @@ def weigh(
     words, partners = x[found.rows[:size]], y[found.indices[:size, 0]]
     if criterion == "csls":
         words, partners = unit(words), unit(partners)
-    excess = confidence.standing_out(around, sample, sampled)
-    excess -= confidence.overfitting(words, partners, sample[:size], pairable) / around.scale
+    overfitting = confidence.overfitting(words, partners, sample[:size], pairable)
+    if covariance_rank is not None:
+        # The map may have been fitted to these covariances, each of which is worth as many vectors as its rank.
+        fitted = confidence.largest_overfitting(x.shape[1], pairable * jnp.maximum(covariance_rank, 1))
+        overfitting = jnp.where(covariance_rank > 0, fitted, overfitting)
+    excess = confidence.standing_out(around, sample, sampled) - overfitting / around.scale
     return Ranking(
         jax.tree.map(lambda part: jnp.take_along_axis(part, order, axis=1), ranked),
         confidence.aligned_chance(excess, odds.gain / sampled, sampled),

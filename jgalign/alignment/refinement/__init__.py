@@ -80,16 +80,24 @@ def refine(
 def _refine(key: PRNGKeyArray, mapping: Mapping, problem: Problem, rounds: Int[Array, ""] | int, words: int) -> Mapping:
     geometry = problem.geometry
     last = learn(key, init(mapping, problem, words), rounds, geometry.matcher, geometry.fit, split_words).last
+    if problem.config.orthogonal and geometry.covariances:
+        return _rotation_by(matmul(last.mapping.source.matrix, last.mapping.target.matrix.T))
     return _pure_rotation(last.plans[0], problem, words) if problem.config.orthogonal else last.mapping
 
 
 def _pure_rotation(plan: Plan, problem: Problem, words: int) -> Mapping:
-    """Procrustes on the raw pairs' directions. The side with fewer dimensions is padded with zeros."""
+    """Procrustes on the raw pairs' directions."""
     x, y = (unit(cloud.embedding.mean[cloud.head(words)]) for cloud in problem.clouds)
-    cross, size = matmul(x.T, plan.times(y)), max(x.shape[1], y.shape[1])
+    cross = matmul(x.T, plan.times(y))
     identities = (SpaceMap.affine(jnp.eye(side.shape[1], dtype=x.dtype)) for side in (x, y))
     directions = Mapping(*(dataclasses.replace(side, on_sphere=True) for side in identities))
     if (known := known_moments(problem, directions)) is not None:
         cross += known.cross
-    rotation = nearest_orthogonal(jnp.pad(cross, [(0, size - length) for length in cross.shape]))
-    return Mapping(SpaceMap.affine(rotation[: x.shape[1]]), SpaceMap.affine(jnp.eye(y.shape[1], size, dtype=x.dtype)))
+    return _rotation_by(cross)
+
+
+def _rotation_by(cross: Array) -> Mapping:
+    """The rotation that is nearest to `cross`. The side with fewer dimensions is padded with zeros."""
+    (rows, columns), size = cross.shape, max(cross.shape)
+    rotation = nearest_orthogonal(jnp.pad(cross, [(0, size - rows), (0, size - columns)]))
+    return Mapping(SpaceMap.affine(rotation[:rows]), SpaceMap.affine(jnp.eye(columns, size, dtype=cross.dtype)))

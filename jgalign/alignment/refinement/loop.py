@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,20 +11,36 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jgalign.alignment.fits import Moments, fit_reweighted
 from jgalign.alignment.geometry import Fit, Matcher
 from jgalign.alignment.matchers import Plan, frequency_matches
-from jgalign.alignment.problem import Points, Problem
+from jgalign.alignment.points import Points
+from jgalign.alignment.problem import Problem
 from jgalign.alignment.refinement.splits import split_words
+from jgalign.alignment.shapes import Agreement, agreement, with_shapes
 from jgalign.mapping import Mapping, SpaceMap
 from jgalign.ops.control import blank, both_ways, choose, fori_loop
 from jgalign.ops.normalise import average, unit
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
 from jgalign.ops.spectral import matrix_powers, principal_axes
+from jgalign.retrieval.covariances import with_covariances
+from jgalign.retrieval.sides import Side
 
 Split = Callable[[PRNGKeyArray, Points], Bool[Array, " n"]]
-# A known pair weighs this much, beside a learned one's half.
+# The weight of a known pair. A learned pair has an average weight of a half.
 KNOWN_WEIGHT = 1.5
 # `learn` records the distances of this many rounds.
 CURVE_ROUNDS = 5
+
+
+class Covariances(NamedTuple):
+    """What a `State` holds of Gaussians besides their means.
+
+    Attributes:
+        factors: Each side's factors in the shared space, under the same maps as `State.mapped`.
+        matrices: The linear part of each side's map from its frame into the shared space.
+    """
+
+    factors: tuple[Float[Array, "n k r"], Float[Array, "m k s"]]
+    matrices: tuple[Float[Array, "d k"], Float[Array, "e k"]]
 
 
 class State(NamedTuple):
@@ -32,20 +48,35 @@ class State(NamedTuple):
 
     Attributes:
         spaces: The words of each side.
-        mapped: The same in the shared space. Under a split, a source word is there by a fit that left it out.
+        mapped: The same in the shared space. Under a split, each source word is mapped by a fit that left it out.
         known: The moments of the known pairs between the first two spaces, if there are any.
+        covariances: Those of two spaces of Gaussians, if the geometry uses covariances.
     """
 
     spaces: tuple[Points, ...]
     mapped: tuple[Float[Array, "_ k"], ...]
     known: Moments | None = None
+    covariances: Covariances | None = None
 
     def shared(self) -> tuple[Points, ...]:
-        """Each side's words in the shared space, as they are compared."""
-        return tuple(
-            space._replace(vectors=unit(mapped) if space.frame.on_sphere else mapped)
+        """Each side's words in the shared space, as they are compared. A Gaussian has its covariance appended."""
+        vectors = [
+            unit(mapped) if space.frame.on_sphere else mapped
             for space, mapped in zip(self.spaces, self.mapped, strict=True)
-        )
+        ]
+        if self.covariances is not None:
+            x, y = (Side(side, space.present) for side, space in zip(vectors, self.spaces, strict=True))
+            vectors = [side.vectors for side in with_covariances(x, y, self.covariances.factors)[:2]]
+        return tuple(Points(side, space.present, space.frame) for side, space in zip(vectors, self.spaces, strict=True))
+
+    def turned(self, rotation: Float[Array, "k k"]) -> "State":
+        """The state of two spaces, with the source turned in the shared space."""
+        state = self._replace(mapped=(matmul(self.mapped[0], rotation), self.mapped[1]))
+        if self.covariances is None:
+            return state
+        factors, matrices = self.covariances
+        turned = (matmul(rotation.T, factors[0]), factors[1]), (matmul(matrices[0], rotation), matrices[1])
+        return state._replace(covariances=Covariances(*turned))
 
 
 class Info(NamedTuple):
@@ -54,12 +85,14 @@ class Info(NamedTuple):
     Attributes:
         matched: Each side's words in the shared space, as they were before the step.
         plans: The matches between every two of those.
-        maps: Each space's way from raw vectors into the shared space, fitted to all the matches.
+        maps: Each space's map from raw vectors into the shared space, fitted to all the matches.
+        agreement: For Gaussians, how well the matched pairs agreed before the step.
     """
 
     matched: tuple[Points, ...]
     plans: tuple[Plan, ...]
     maps: tuple[SpaceMap, ...]
+    agreement: Agreement | None = None
 
     @property
     def mapping(self) -> Mapping:
@@ -69,7 +102,7 @@ class Info(NamedTuple):
 
 @usual_promotion
 def init(mapping: Mapping, problem: Problem, words: int, frames: Mapping | None = None) -> State:
-    """The state from which `step` improves any `mapping`, on so many `words` a side.
+    """The state from which `step` improves any `mapping`, on the first `words` rows of each side.
 
     The fits see the words under `frames`: by default normalised, in all their dimensions.
     """
@@ -79,7 +112,10 @@ def init(mapping: Mapping, problem: Problem, words: int, frames: Mapping | None 
 
 
 def placed(mapping: Mapping, problem: Problem, words: int, size: int) -> tuple[Float[Array, "_ size"], ...]:
-    """So many `words` of each side under a mapping of any form, in `size` dimensions."""
+    """The first `words` rows of each side under a mapping of any form, in `size` dimensions.
+
+    If the geometry uses covariances, the linear parts of the two sides' maps into those dimensions follow.
+    """
 
     def mapped(side: tuple[SpaceMap, Array, Array], _: object) -> Array:
         space_map, vectors, present = side
@@ -95,30 +131,41 @@ def placed(mapping: Mapping, problem: Problem, words: int, size: int) -> tuple[F
             jnp.where(present[0][:, None], sides[0] - centre, 0),
             jnp.where(present[1][:, None], sides[1] - centre, 0),
         )
-    width = sides[0].shape[1]
+    width, parts = sides[0].shape[1], list(sides)
+    if problem.geometry.covariances:
+        parts += [side.matrix.astype(sides[0].dtype) for side in mapping]
     if width <= size:
-        return tuple(jnp.pad(side, ((0, 0), (0, size - width))) for side in sides)
-    both = jnp.concatenate(sides)
-    axes = principal_axes(both if problem.by_distance else unit(both), size)[1]
-    return tuple(matmul(side, axes) for side in sides)
+        return tuple(jnp.pad(part, ((0, 0), (0, size - width))) for part in parts)
+    if problem.geometry.covariances:
+        # The means may be too weak to choose axes by, so the target's principal axes are mapped.
+        spanning = matmul(problem.target.axes[:, :size].T, parts[-1])
+    else:
+        spanning = jnp.concatenate(sides) if problem.by_distance else unit(jnp.concatenate(sides))
+    axes = principal_axes(spanning, size)[1]
+    return tuple(matmul(part, axes) for part in parts)
 
 
-def placed_state(mapped: tuple[Array, ...], problem: Problem, frames: Mapping) -> State:
-    """The state in which the problem's most frequent words lie where they were `placed`."""
-    spaces = tuple(
-        cloud.points(cloud.head(len(side)), frame)
-        for cloud, side, frame in zip(problem.clouds, mapped, frames, strict=True)
-    )
-    return State(spaces, mapped, known_moments(problem, frames))
+def placed_state(parts: tuple[Array, ...], problem: Problem, frames: Mapping) -> State:
+    """The state for the `parts` that `placed` returns."""
+    mapped, matrices = parts[:2], parts[2:]
+    heads = [cloud.head(len(side)) for cloud, side in zip(problem.clouds, mapped, strict=True)]
+    spaces = tuple(cloud.points(head, frame) for cloud, head, frame in zip(problem.clouds, heads, frames, strict=True))
+    covariances = None
+    if problem.geometry.covariances:
+        factors = problem.source.factors(heads[0], matrices[0]), problem.target.factors(heads[1], matrices[1])
+        # A frame's axes are orthogonal and of one length, so its transpose inverts it up to a scale.
+        from_frames = matmul(frames.source.matrix.T, matrices[0]), matmul(frames.target.matrix.T, matrices[1])
+        covariances = Covariances(factors, from_frames)
+    return State(spaces, mapped, known_moments(problem, frames), covariances)
 
 
 def known_moments(problem: Problem, frames: Mapping) -> Moments | None:
-    """The moments of the known pairs under `frames`, at the weight that they have beside learned ones."""
+    """The moments of the known pairs under `frames`, weighted so that they can be added to those of learned pairs."""
     if problem.dictionary is None:
         return None
     rows, columns, known = problem.dictionary
     x, y = problem.source.points(rows, frames.source).vectors, problem.target.points(columns, frames.target).vectors
-    # However many they are, they leave the learned pairs a say.
+    # The known pairs' total weight is capped, so that a large dictionary does not drown the learned pairs.
     weight = jnp.minimum(KNOWN_WEIGHT, 2 * problem.config.refine_words / known.sum(dtype=x.dtype))
     return Moments.of(x, y, jnp.where(known, weight, 0))
 
@@ -139,7 +186,7 @@ def step(
         state: From `init`, or from the step before.
         matcher: Gives the `Plan` between two sides' `Points` in the shared space.
         fit: Takes the `Moments` of every two spaces, and gives each space an affine `SpaceMap`.
-        split: Cuts the first of two spaces in two, and each half is then mapped by a fit to the other.
+        split: Cuts the first of two spaces in two, and each half is then mapped by a fit to the other half's matches.
 
     >>> from jgalign import prepare
     >>> x = jax.random.normal(jax.random.key(0), (300, 12))
@@ -150,51 +197,73 @@ def step(
     """
     matched = state.shared()
     plans = tuple(matcher(*two) for two in itertools.combinations(matched, 2))
-    vectors = [space.vectors for space in state.spaces]
+    agreed = None
+    if state.covariances is not None:
+        (x, y), (x_factors, y_factors), partners = state.mapped, state.covariances.factors, plans[0].forward[:, 0]
+        agreed = agreement((x, y[partners]), (x_factors, y_factors[partners]), plans[0].forward_weights[:, 0])
     if split is None:
-        pairs = zip(plans, itertools.combinations(vectors, 2), strict=True)
+        pairs = zip(plans, itertools.combinations([space.vectors for space in state.spaces], 2), strict=True)
         moments = [Moments.of_plan(x, y, plan.times(y), *plan.masses()) for plan, (x, y) in pairs]
-        maps = fit(_with(state.known, 1, moments[0]), *moments[1:])
-        mapped = tuple(side.apply(points) for side, points in zip(maps, vectors, strict=True))
+        maps = fit(_completed(moments[0], state, plans[0], agreed, share=1), *moments[1:])
+        moved = [_moved(space, side) for space, side in zip(state.spaces, maps, strict=True)]
     else:
-        maps, mapped = _cross_fit(
-            plans[0], vectors, state.known, fit, split(key, state.spaces[0]), state.spaces[0].present
-        )
-    mapped = tuple(jnp.where(space.present[:, None], side, 0) for space, side in zip(state.spaces, mapped, strict=True))
+        maps, moved = _cross_fit(state, plans[0], agreed, fit, split(key, state.spaces[0]))
+    mapped = tuple(
+        jnp.where(space.present[:, None], vectors, 0) for space, (vectors, _) in zip(state.spaces, moved, strict=True)
+    )
+    if state.covariances is not None:
+        state = state._replace(covariances=Covariances((moved[0][1], moved[1][1]), (maps[0].matrix, maps[1].matrix)))
     raw_maps = tuple(space.frame.followed_by(side) for space, side in zip(state.spaces, maps, strict=True))
-    return state._replace(mapped=mapped), Info(matched, plans, raw_maps)
+    return state._replace(mapped=mapped), Info(matched, plans, raw_maps, agreed)
+
+
+def _moved(space: Points, affine: SpaceMap) -> tuple[Array, Any]:
+    """A space's vectors under an affine map, and its factors if it has any."""
+    return affine.apply(space.vectors), None if space.factors is None else matmul(affine.matrix.T, space.factors)
+
+
+def _completed(moments: Moments, state: State, plan: Plan, agreed: Agreement | None, share: float) -> Moments:
+    """The `moments` of a plan's pairs, plus a `share` of the known pairs' and, for Gaussians, the covariances' part."""
+    if state.known is not None:
+        moments = jax.tree.map(lambda own, known: own + share * known, moments, state.known)
+    if state.covariances is None or agreed is None:
+        return moments
+    source, partners = state.spaces[0], state.spaces[1].take(plan.forward[:, 0])
+    assert source.factors is not None
+    assert partners.factors is not None
+    rotation = matmul(state.covariances.matrices[0], state.covariances.matrices[1].T)
+    return with_shapes(moments, (source.factors, partners.factors), plan.forward_weights[:, 0], rotation, agreed)
 
 
 def _cross_fit(
-    plan: Plan, vectors: Sequence[Array], known: Moments | None, fit: Fit, half: Array, present: Array
-) -> tuple[Sequence[SpaceMap], tuple[Array, ...]]:
-    """The maps of all the matches, and both sides under them, but each source word by the half that it is not in."""
-    x, y = vectors
+    state: State, plan: Plan, agreed: Agreement | None, fit: Fit, half: Bool[Array, " n"]
+) -> tuple[Sequence[SpaceMap], list[tuple[Array, Any]]]:
+    """The maps that fit all the matches, and both sides as `_moved`. Each source half is moved by the other's fit."""
+    source, target = state.spaces
+    x, y = source.vectors, target.vectors
     partners = plan.times(y)
 
     def moments(kept: Array) -> Moments:
-        masses = plan.scaled(kept, jnp.ones_like(y[:, 0])).masses()
-        return _with(known, 0.5, Moments.of_plan(x, y, kept[:, None] * partners, *masses))
+        part = plan.scaled(kept, jnp.ones_like(y[:, 0]))
+        return _completed(Moments.of_plan(x, y, kept[:, None] * partners, *part.masses()), state, part, agreed, 0.5)
 
     halves = jax.lax.map(moments, jnp.stack([~half, half]).astype(x.dtype))
     fits = jax.lax.map(fit, jax.tree.map(lambda both: jnp.concatenate([both, both.sum(0, keepdims=True)]), halves))
     maps = jax.tree.map(lambda leaf: leaf[2], fits)
 
-    def held_out(part: Sequence[SpaceMap]) -> Array:
-        # Each fit has axes and an origin of its own, which the target's two maps relate.
-        source, target = part
-        cross = matmul(target.matrix.T, maps[1].matrix)
+    def held_out(half_maps: Sequence[SpaceMap]) -> tuple[Array, Any]:
+        # A half's fit has a shared space of its own. The target's two maps give the turn and shift into the main one.
+        cross = matmul(half_maps[1].matrix.T, maps[1].matrix)
         turn = matmul(cross, matrix_powers(matmul(cross.T, cross), (-0.5,))[0])
-        return source.then(turn).apply(x) + maps[1].apply(target.centre)
+        vectors, factors = _moved(source, half_maps[0].then(turn))
+        return vectors + maps[1].apply(half_maps[1].centre), factors
 
-    sides = jax.lax.map(held_out, jax.tree.map(lambda leaf: leaf[:2], fits))
-    # A half with fewer words than dimensions cannot fix a map, and nothing is held out then.
-    enough = present.sum() >= 2 * jnp.any(x != 0, axis=0).sum()
-    return maps, (jnp.where(enough, jnp.where(half[:, None], sides[0], sides[1]), maps[0].apply(x)), maps[1].apply(y))
-
-
-def _with(known: Moments | None, share: float, moments: Moments) -> Moments:
-    return moments if known is None else jax.tree.map(lambda own, more: own + share * more, moments, known)
+    by_halves = jax.lax.map(held_out, jax.tree.map(lambda leaf: leaf[:2], fits))
+    moved = jax.tree.map(lambda both: jnp.where(half.reshape(-1, *[1] * (both.ndim - 2)), *both), by_halves)
+    if state.covariances is None:
+        # A half with fewer points than dimensions cannot determine a map, so then nothing is held out.
+        moved = choose(source.present.sum() >= 2 * jnp.any(x != 0, axis=0).sum(), moved, _moved(source, maps[0]))
+    return maps, [moved, _moved(target, maps[1])]
 
 
 class Learned(NamedTuple):
@@ -208,7 +277,7 @@ class Learned(NamedTuple):
 def learn(
     key: PRNGKeyArray, state: State, rounds: Int[Array, ""] | int, matcher: Matcher, fit: Fit, split: Split | None
 ) -> Learned:
-    """So many `rounds` of `step`. The distances of rounds that are not made are 0."""
+    """Repeat `step` for some `rounds`. The recorded distances of rounds that are not made are 0."""
 
     def turn(index: Array, carry: tuple[State, Learned]) -> tuple[State, Learned]:
         state, info = step(jax.random.fold_in(key, index), carry[0], matcher, fit, split)

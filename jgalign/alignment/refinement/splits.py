@@ -1,14 +1,14 @@
-"""Held-out splits: two halves of the source, each of which is mapped by a fit to the other.
+"""Cross-fitting: the source is split in two halves, and each half is mapped by a fit to the other.
 
-With thousands of parameters a word can be fitted to any partner, and a wrong match then holds itself in place.
-Under a split, a match lasts only if the other half bears it out.
+A map has thousands of parameters, so it can be fitted to any wrong match, and would then find that match again.
+Under a split, a match lasts only if the map from the other half's matches finds it too.
 """
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, PRNGKeyArray
 
-from jgalign.alignment.problem import Points
+from jgalign.alignment.points import Points
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
 from jgalign.ops.sampling import sample_rows
@@ -18,7 +18,7 @@ REGIONS = 80
 
 @usual_promotion
 def split_words(key: PRNGKeyArray, source: Points) -> Bool[Array, " n"]:
-    """Of every two rows in turn, a random one."""
+    """A mask with one random row of every two consecutive rows, so that both halves have words of all frequencies."""
     count = len(source.vectors)
     first = jax.random.bernoulli(key, shape=((count + 1) // 2, 1))
     return jnp.concatenate([first, ~first], axis=1).ravel()[:count]
@@ -26,6 +26,6 @@ def split_words(key: PRNGKeyArray, source: Points) -> Bool[Array, " n"]:
 
 @usual_promotion
 def split_regions(key: PRNGKeyArray, source: Points) -> Bool[Array, " n"]:
-    """Half of 80 random regions of the sphere, so that not even a wrongly matched topic can hold itself in place."""
+    """A mask with half of 80 random regions of the sphere, so that a wrongly matched topic is held out as a whole."""
     centres = source.vectors[sample_rows(key, len(source.vectors), REGIONS, source.present.sum())]
     return matmul(source.vectors, centres.T).argmax(axis=1) % 2 == 0

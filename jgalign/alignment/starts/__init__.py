@@ -3,6 +3,15 @@
 from jgalign.alignment.starts.components import component_start
 from jgalign.alignment.starts.dictionary import dictionary_start
 from jgalign.alignment.starts.patches import patch_start
+from jgalign.alignment.starts.spectra import Invariants, spectrum_start
 from jgalign.alignment.starts.transport import Recipe, transport_start
 
-__all__ = ["Recipe", "component_start", "dictionary_start", "patch_start", "transport_start"]
+__all__ = [
+    "Invariants",
+    "Recipe",
+    "component_start",
+    "dictionary_start",
+    "patch_start",
+    "spectrum_start",
+    "transport_start",
+]

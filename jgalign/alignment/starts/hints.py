@@ -21,7 +21,7 @@ def profile(points: Points, raw: Float[Array, "n e"]) -> Float[Array, "n feature
 
     These tell single points apart where one cloud is nearly a copy of the other.
     """
-    vectors, present, _ = points
+    vectors, present = points.vectors, points.present
     scores = closest(vectors, points, CSLS_NEIGHBOURS - 1).scores[:, 1:]
     distances = jnp.sqrt(jnp.where(jnp.isfinite(scores), jnp.maximum(-scores, 0), 0))
     distances = jnp.pad(distances, ((0, 0), (0, CSLS_NEIGHBOURS - 2 - distances.shape[1])))

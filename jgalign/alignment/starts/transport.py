@@ -138,7 +138,7 @@ def _descended(relaxed: Relaxed, config: Config) -> Mapping:
 
 def _reduced(points: Points, raw: Array, recipe: Recipe, limit: Array) -> tuple[Points, Array]:
     """A recipe's points, and their hints."""
-    vectors, present, frame = points
+    vectors, present, frame = points.vectors, points.present, points.frame
     present &= jnp.arange(len(present)) < limit
     points = Points(jnp.where(present[:, None], vectors, 0), present, frame)
     axes = whitened(*principal_axes(points.vectors, AXES // 2), recipe.whitening)
