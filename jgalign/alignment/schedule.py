@@ -109,8 +109,8 @@ TRANSPORT_STARTS = (
 REPEATED_SHARES = (1, 15 / 16, 14 / 16, 13 / 16, 12 / 16, 11 / 16)
 # The starts of the geometry `GAUSSIAN`. They take the widest Gaussians first, which are the same ones on both sides.
 SPECTRUM_STARTS = tuple(
-    Start(Partial(spectrum_start, invariants=Invariants(*weights)), order=1, pairs=Pairs.NONE)
-    for weights in ((1.0, 0.0, 0.0), (1.0, 1.0, 0.0), (0.0, 1.0, 0.0), (1.0, 1.0, 1.0))
+    Start(Partial(spectrum_start, invariants=invariants), order=1, pairs=Pairs.NONE)
+    for invariants in (Invariants(), Invariants(means=1.0), Invariants(spectrum=0.0, sharpness=8.0))
 )
 
 

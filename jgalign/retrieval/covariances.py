@@ -1,7 +1,7 @@
 """Gaussians as vectors, so that the search for points can compare their covariances too.
 
 A covariance Σ is described by ΣV / √tr Σ, for fixed orthonormal probes V. The squared distance between two such
-descriptions is a Frobenius distance between the covariances. It is exact in up to 32 dimensions, where V is square, and
+descriptions is a Frobenius distance between the covariances. It is exact in up to 22 dimensions, where V is square, and
 a random sketch in more. The description is appended to the mean, with a weight that the data choose.
 """
 
@@ -19,7 +19,7 @@ from jgalign.retrieval.confidence import NEAREST
 from jgalign.retrieval.sides import MatchCriterion, Side, comparable
 
 # A covariance's description has about this many numbers, and at least this many probes.
-DESCRIPTION_SIZE, MIN_PROBES = 1024, 2
+DESCRIPTION_SIZE, MIN_PROBES = 512, 2
 # A diagonal term takes d more columns in the factor. It is left out if a side would then have more numbers than this.
 MAX_ROOT_NUMBERS = 2**24
 # The shares of the squared distance that the covariances can have. Even at the last one, the means break ties.
@@ -57,10 +57,13 @@ def effective_rank(factors: Float[Array, "n d r"], present: Bool[Array, " n"]) -
     return jnp.maximum(average(1 / jnp.where(squares > 0, squares, 1), present[:SAMPLE]), 1)
 
 
-def described(factors: Float[Array, "n d r"], present: Bool[Array, " n"]) -> Float[Array, "n f"]:
-    """The covariances' descriptions, centred and with a mean squared length of 1. Equal covariances give zeros."""
+def described(factors: Float[Array, "n d r"], present: Bool[Array, " n"], *, exact: bool = False) -> Float[Array, "n f"]:
+    """The covariances' descriptions, centred and with a mean squared length of 1. Equal covariances give zeros.
+
+    `exact` ones have as many probes as dimensions, so that no rotation changes their inner products.
+    """
     rows, dimension, _ = factors.shape
-    count = min(dimension, max(DESCRIPTION_SIZE // dimension, MIN_PROBES))
+    count = dimension if exact else min(dimension, max(DESCRIPTION_SIZE // dimension, MIN_PROBES))
     probes = jnp.asarray(np.linalg.qr(np.random.default_rng(0).normal(size=(dimension, count)))[0], factors.dtype)
     vectors = matmul(factors, matmul(factors.mT, probes)).reshape(rows, -1) / jnp.sqrt(traces(factors))[:, None]
     centre = average(vectors, present)
