@@ -5,7 +5,8 @@ import pytest
 
 import jgalign
 from jgalign.alignment.starts import dictionary_start
-from jgalign.alignment.starts.skewed_axes import Graph, describe, graduated_assignment, skewed_components
+from jgalign.alignment.starts.graph_matching import graduated_assignment
+from jgalign.alignment.starts.skewed_axes import describe, skewed_components
 from tests.planted import copy_of, normal, recovered, rotation, topics
 
 KEY = jax.random.key(0)
@@ -23,10 +24,10 @@ def test_graduated_assignment_finds_a_planted_order_from_relations_alone():
     scores, order = topics(0), np.random.default_rng(0).permutation(24)
     scores = (scores - scores.mean(0)) / scores.std(0)
     first, second = (
-        Graph(describe(scores[:, rows], normal(1, 24, 9)[rows], np.full(600, 1 / 600)).relations, jnp.zeros((24, 1)))
+        describe(scores[:, rows], normal(1, 24, 9)[rows], np.full(600, 1 / 600)).relations
         for rows in (order, np.arange(24))
     )
-    assert graduated_assignment(first, second).argmax(axis=1).tolist() == order.tolist()
+    assert graduated_assignment(first, second, jnp.zeros((24, 24))).argmax(axis=1).tolist() == order.tolist()
 
 
 def test_a_dictionary_start_recovers_a_shifted_and_scaled_shape():

@@ -17,6 +17,7 @@ from jgalign.alignment.fits import (
 from jgalign.alignment.matchers import Plan, frequency_matches, mutual_matches, soft_matches
 from jgalign.alignment.problem import Problem
 from jgalign.alignment.refinement.loop import Info, State, init, known_moments, learn, step
+from jgalign.alignment.refinement.mixture import refine_mixture
 from jgalign.alignment.refinement.splits import split_regions, split_words
 from jgalign.mapping import Mapping, SpaceMap
 from jgalign.ops.compiling import stage
@@ -39,6 +40,7 @@ __all__ = [
     "init",
     "mutual_matches",
     "refine",
+    "refine_mixture",
     "reweight",
     "soft_matches",
     "split_regions",

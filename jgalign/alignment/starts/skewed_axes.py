@@ -8,22 +8,18 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jgalign.alignment.problem import Points
-from jgalign.ops.control import both_ways, fori_loop, scan
+from jgalign.alignment.starts.graph_matching import graduated_assignment
+from jgalign.ops.control import both_ways, fori_loop
 from jgalign.ops.normalise import lengths, standardised, unit
 from jgalign.ops.orthogonal import nearest_orthogonal
 from jgalign.ops.products import matmul
 from jgalign.ops.spectral import principal_axes, whitened
 
 ANALYSES, ANALYSIS_STEPS = 10, 25
-# A plan stays soft, so that a doubtful match counts for little. These are for 100 components.
-TEMPERATURES = np.geomspace(0.06, 0.04, 30)
 TRAIT_WEIGHT = 0.04
-# Sinkhorn iterations at each temperature.
-BALANCINGS = 4
 
 
 class Graph(NamedTuple):
@@ -62,7 +58,8 @@ def matched_components(key: PRNGKeyArray, source: Points, target: Points, count:
         return jax.lax.map(analyse, jax.random.split(first_key, ANALYSES))
 
     (x, first), (y, second) = both_ways(analyses, *zip(jax.random.split(key), (source, target), strict=True))
-    plans = jax.vmap(graduated_assignment)(first, second)
+    unlike = TRAIT_WEIGHT * jnp.mean((first.traits[:, :, None] - second.traits[:, None]) ** 2, axis=-1)
+    plans = jax.vmap(graduated_assignment)(first.relations, second.relations, unlike)
     return matmul(x.mT, matmul(plans, y)).mean(0)
 
 
@@ -106,21 +103,3 @@ def describe(scores: Float[Array, "n k"], directions: Float[Array, "k d"], weigh
         matmul(ranks * weights, high) / (matmul(weights, high) + 1e-9),
     ]
     return Graph(jax.vmap(relation)(jnp.stack(relations)), standardised(jnp.column_stack(traits)))
-
-
-def graduated_assignment(first: Graph, second: Graph) -> Float[Array, "k k"]:
-    """A plan P that makes P second Pᵀ like `first`, by cooling (Gold and Rangarajan 1996)."""
-    count, dtype = len(first.traits), first.traits.dtype
-    unlike = TRAIT_WEIGHT * jnp.mean((first.traits[:, None] - second.traits) ** 2, axis=-1)
-
-    def balance(_: Array, plan: Array) -> Array:
-        plan /= plan.sum(axis=0)
-        return plan / plan.sum(axis=1, keepdims=True)
-
-    def cool(plan: Array, temperature: Array) -> tuple[Array, None]:
-        fit = matmul(matmul(first.relations, plan), second.relations).mean(0) / count
-        plan = jax.nn.softmax((fit - unlike) / temperature) + 1e-12
-        return fori_loop(0, BALANCINGS, balance, plan), None
-
-    temperatures = jnp.asarray(TEMPERATURES * (100 / count) ** 0.5, dtype)
-    return scan(cool, jnp.full((count, count), 1 / count, dtype), temperatures)[0]
