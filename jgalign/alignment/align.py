@@ -74,6 +74,7 @@ def align(  # type: ignore[misc]
     config: Settings = None,
     *,
     dictionary: ArrayLike | None = None,
+    labels: tuple[ArrayLike, ArrayLike] | None = None,
     initial: Mapping | None = None,
     starts: Sequence[Start | StartFunction] | None = None,
     source_mask: ArrayLike | None = None,
@@ -91,8 +92,9 @@ def align(  # type: ignore[misc]
         source: Vectors, one row an item and the most frequent first if that is known, or an `Embedding`.
         target: The same for the other side, of any size and dimension.
         config: `Config` for the default pipeline, or `PaperConfig` for the paper's algorithm, which takes none of
-            the next five arguments and does not use `words`.
+            the next six arguments and does not use `words`.
         dictionary: Known (source row, target row) pairs. Pad with -1.
+        labels: In place of a dictionary, a class for each row of each side, as integers with -1 for unknown.
         initial: A mapping to try before any start.
         starts: Functions `(key, problem) -> Mapping`, or `Start`s, to try in turn in place of `default_starts`.
         source_mask: False for the source's rows that are padding. They may hold anything.
@@ -115,6 +117,7 @@ def align(  # type: ignore[misc]
         words,
         config,
         dictionary=dictionary,
+        labels=labels,
         initial=initial,
         starts=starts,
         progress=progress,
@@ -156,6 +159,7 @@ def align_words(
     config: Settings = None,
     *,
     dictionary: ArrayLike | None = None,
+    labels: tuple[ArrayLike, ArrayLike] | None = None,
     initial: Mapping | None = None,
     starts: Sequence[Start | StartFunction] | None = None,
     source_mask: ArrayLike | None = None,
@@ -278,7 +282,7 @@ def _compiled(method: Callable[..., State], key: PRNGKeyArray, inputs: tuple[Any
 def _default(
     key: PRNGKeyArray, problem: Problem, starts: list[Start], spelling: Partial | None, progress: Progress
 ) -> State:
-    finishes = [*schedule.default_finishes(problem, spelling), *schedule.other_orders(problem)]
+    finishes = [schedule.refinement(spelling), *schedule.other_orders(problem)]
     return driver.run(key, problem, starts, finishes, spelling, progress)
 
 

@@ -16,9 +16,10 @@ from jaxtyping import Array, Int, PRNGKeyArray
 
 from jgalign.alignment import verdict
 from jgalign.alignment.copies import outside_copy
-from jgalign.alignment.evidence import enter, examine, trial_frames
+from jgalign.alignment.evidence import enter, every_other, examine, trial_frames
 from jgalign.alignment.problem import Dictionary, Problem
 from jgalign.alignment.refinement import loop
+from jgalign.alignment.rules import Rule
 from jgalign.alignment.schedule import Finish, Start
 from jgalign.alignment.spelling import Spelling, with_guesses
 from jgalign.alignment.state import Best, Curves, Pairs, State, View
@@ -68,7 +69,12 @@ def _first_state(problem: Problem, starts: Sequence[Start]) -> State:
     masks = (source_mask, target_mask) if any(start.without_copy for start in starts) else None
     view: Any = np.int32(0), np.int32(Pairs.GIVEN), masks
     curves: Any = np.zeros(count, bool), np.zeros(count, dtype), np.zeros((count, loop.CURVE_ROUNDS), dtype)
-    return State(Best(mapping, status, View(*view), np.False_), mapping, status, Curves(*curves))  # type: ignore[arg-type]
+    return State(
+        Best(mapping, status, np.array(-np.inf, dtype), View(*view), np.False_, np.False_),
+        mapping,
+        status,
+        Curves(*curves),
+    )  # type: ignore[arg-type]
 
 
 def _step(
@@ -91,7 +97,7 @@ def _step(
     is_start, order = xp.asarray(index < starts), field("order", np.int32)
     if not traced(index):
         progress(*(("search", index, starts) if is_start else (steps[int(index)].name, 0, 1)))  # type: ignore[union-attr,arg-type]
-    key = choose(is_start, _fold_in(key, index), key)
+    key = choose(is_start, _fold_in(key, state.curves.made.sum(dtype=np.int32)), key)
 
     # A start sees the problem in its own way, and a finish as the best start did.
     masks = jax.tree.map(xp.ones_like, best.view.masks)
@@ -114,14 +120,26 @@ def _step(
     # The dictionary is evidence on every map, whether or not its start used it.
     evidence, learned, distances = examine(key, entered, judged, dictionary, is_start)
     _, (evidence, distances) = fetched((evidence, distances))
-    # The search keeps the self-learned map, so it does not penalise a start for differing from that map.
-    status = verdict.conclude(evidence._replace(kept=xp.where(is_start, 1, evidence.kept)))
+    # Ranks are evidence only if the rows are in an order. Else a map that was fitted to the first rows would fake them.
+    ranked = problem.ordered | (order != 0)
+    evidence = evidence._replace(
+        order=evidence.order * ranked,
+        ranks=evidence.ranks * ranked,
+        # The search keeps the self-learned map, so it does not penalise a start for differing from that map.
+        kept=xp.where(is_start, 1, evidence.kept),
+    )
+    # Vocabularies have partners, so for them rightly paired clusters are not enough.
+    may_confirm = ((view.pairs == Pairs.NONE.value) | (view.pairs == Pairs.HALF.value)) & ~problem.ordered
+    status = verdict.conclude(evidence, may_confirm)
     status = status._replace(ordered=status.ordered & (order == 0))
 
-    # Known pairs that an aligned map disagrees with stay out of its refinement.
-    pairs = xp.where(status.matched & status.disputed, np.int32(Pairs.NONE), view.pairs)
-    candidate = Best(learned, status, view._replace(pairs=pairs), field("costly"))
-    better_start = ~state.curves.made.any() | (verdict.standing(status) > verdict.standing(best.status))
+    # Known pairs that a matched map disagrees with stay out of its refinement. If it needs no confirmation, all help.
+    sure = status.matched & (status.rule != Rule.CONFIRMED.value)
+    pairs = xp.where(sure & (view.pairs == Pairs.HALF.value), np.int32(Pairs.GIVEN), view.pairs)
+    pairs = xp.where(sure & status.disputed, np.int32(Pairs.NONE), pairs)
+    standing = verdict.start_standing(status, evidence, distances[-1])
+    candidate = Best(learned, status, standing, view._replace(pairs=pairs), field("costly"), field("mixture"))
+    better_start = ~state.curves.made.any() | (standing > best.standing)
     better_finish = field("replaces") | (verdict.standing(status) > verdict.standing(state.status))
     here = xp.arange(starts) == index
     return State(
@@ -157,7 +175,8 @@ def _seen(problem: Problem, view: View, spelling: LazySpelling | None) -> tuple[
         problem = when(~(source_mask.all() & target_mask.all()), problem.masked, view.masks, problem)
     dictionary = problem.dictionary
     if dictionary is not None:
-        known = fetched(dictionary.known)[1] & (view.pairs != Pairs.NONE.value)
+        _, (known, pairs) = fetched((dictionary.known, view.pairs))
+        known = known & (pairs != Pairs.NONE.value) & ((pairs != Pairs.HALF.value) | ~every_other(known))
         problem = problem._replace(dictionary=dictionary._replace(known=known))
     spelled = view.pairs == Pairs.SPELLED.value
     if spelling is not None and (traced(problem) or spelled):

@@ -22,6 +22,7 @@ from jgalign.ops.control import both_ways, fori_loop, scan
 from jgalign.ops.neighbours import CSLS_NEIGHBOURS
 from jgalign.ops.normalise import average, unit
 from jgalign.ops.products import matmul
+from jgalign.ops.sampling import sample_rows
 from jgalign.ops.spectral import principal_axes
 from jgalign.retrieval.covariances import with_covariances
 from jgalign.retrieval.sides import Side
@@ -34,6 +35,8 @@ RETURNED = 0.5
 LOST = 1.1
 # The signs of this many leading principal axes are flipped in every combination, where that is affordable.
 MIRRORED_AXES = 3
+# Whether a known pair is far apart is judged against this many rows.
+FAR_SAMPLE = 200
 
 
 class Measure(NamedTuple):
@@ -53,6 +56,7 @@ class Evidence(NamedTuple):
         neighbourhoods: The `measures.halves_correlation`; 0 where points are compared by distance.
         unlearned: The same for the map as it was given, with no word left out; 0 where `kept` leaves no need for it.
         overlay: By what share the sides lie closer under the map than under its mirror images, on average.
+        far: Of `every_other` known pair, the share whose partner is farther away than half of the target's rows.
         order: The correlation of partners' log ranks, which shows whether the rows are in frequency order.
     """
 
@@ -67,6 +71,7 @@ class Evidence(NamedTuple):
     source_share: Float[Array, ""]
     target_share: Float[Array, ""]
     held_out: Float[Array, ""]
+    far: Float[Array, ""]
     pairs: Int[Array, ""]
     words: Int[Array, ""]
     dimension: Int[Array, ""]
@@ -150,7 +155,7 @@ def examine(
     both = jax.tree.map(lambda *plans: jnp.stack(plans), given, plan)
     order, ranks = jax.vmap(lambda plan: measures.rank_correlations(plan, source, target))(both).max(axis=0)
     sure = mutual & (forth[0] < 1)
-    held_out, pairs = _held_out(last.mapping, problem._replace(dictionary=dictionary), len(target.vectors))
+    held_out, far, pairs = _held_out(last.mapping, problem._replace(dictionary=dictionary), len(target.vectors))
     evidence = Evidence(
         points=measure(within(1)),
         twins=measure(within(0.5)),
@@ -163,6 +168,7 @@ def examine(
         source_share=measures.covered(sure, source, near[0]),
         target_share=measures.covered(jnp.zeros_like(target.present).at[partners].max(sure), target, near[1]),
         held_out=held_out,
+        far=far,
         pairs=pairs,
         words=words,
         dimension=jnp.array(problem.dimension, jnp.int32),
@@ -247,23 +253,39 @@ def _halves(trials: tuple[Points, ...], given: tuple[Points, ...], doubted: Arra
     return fori_loop(0, 2 * (count + 1 + doubted), measure, jnp.zeros(count + 2, vectors.dtype))
 
 
-def _held_out(mapping: Mapping, problem: Problem, words: int) -> tuple[Float[Array, ""], Int[Array, ""]]:
-    """The share of known pairs that have no rival among the target's first `words`, and how many were tried."""
+def every_other(known: Bool[Array, " p"]) -> Bool[Array, " p"]:
+    """The second, fourth and so on of the known pairs, which a start can hold out."""
+    return known & (known.cumsum() % 2 == 0)
+
+
+def _held_out(mapping: Mapping, problem: Problem, words: int) -> tuple[Array, Array, Int[Array, ""]]:
+    """The share of known pairs with no rival among the target's first `words`, `far`, and how many were tried."""
     if problem.dictionary is None:
-        return jnp.zeros_like(mapping.source.length), jnp.zeros((), jnp.int32)
+        return jnp.zeros_like(mapping.source.length), jnp.ones_like(mapping.source.length), jnp.zeros((), jnp.int32)
     rows, columns, known = problem.dictionary
     tried = jax.lax.top_k(known.astype(jnp.float32), min(len(known), words))[1]
     head = problem.target.head(words)
     if problem.geometry.covariances:
         right = _nearest_gaussians(mapping, problem, rows[tried], columns[tried], known[tried], head) == columns[tried]
-        return average(right.astype(problem.source.axes.dtype), known[tried]), known[tried].sum(dtype=jnp.int32)
+        share = average(right.astype(problem.source.axes.dtype), known[tried])
+        return share, 1 - share, known[tried].sum(dtype=jnp.int32)
     queries = problem.source.points(rows[tried], mapping.source).vectors
     answers = problem.target.points(columns[tried], mapping.target).vectors
     candidates = problem.target.points(head, mapping.target)
     rivals = closest(queries, candidates).indices[:, 0]
     gaps = [jnp.sum((queries - side) ** 2, axis=1) for side in (answers, candidates.vectors[rivals])]
     right = (head[rivals] == columns[tried]) | (gaps[0] <= gaps[1])
-    return average(right.astype(queries.dtype), known[tried]), known[tried].sum(dtype=jnp.int32)
+    some = sample_rows(jax.random.key(0), len(head), FAR_SAMPLE, candidates.present.sum())
+    others = candidates.vectors[some]
+    nearer = (
+        jnp.sum(others**2, axis=1) - 2 * matmul(queries, others.T) < (gaps[0] - jnp.sum(queries**2, axis=1))[:, None]
+    )
+    far = average(nearer.T.astype(queries.dtype), candidates.present[some]) > 0.5
+    shares = (
+        average(right.astype(queries.dtype), known[tried]),
+        average(far.astype(queries.dtype), every_other(known)[tried]),
+    )
+    return *shares, known[tried].sum(dtype=jnp.int32)
 
 
 def _nearest_gaussians(

@@ -150,6 +150,12 @@ class Problem(NamedTuple):
         return min(cloud.embedding.mean.shape[1] for cloud in self.clouds)
 
     @property
+    def ordered(self) -> Bool[Array, ""]:
+        """Whether both sides' rows are in some order."""
+        _, (source, target) = fetched((self.source.ordered, self.target.ordered))
+        return source & target
+
+    @property
     def by_distance(self) -> bool:
         """Whether points are compared by distance, and not by direction."""
         return not self.geometry.on_sphere

@@ -23,6 +23,8 @@ MIN_SHARE = 0.6
 MIN_KEPT = 0.65
 # Unrelated clusters overlay by up to 0.3. In two samples of one cloud, half of the rows mingle.
 MIN_OVERLAY, MIN_MINGLED = 1 / 3, 0.25
+# Swapping two of ten clusters puts this share of the pairs far apart. Two more are counted, to allow for a small test.
+MAX_FAR, FAR_ALLOWANCE = 0.1, 2
 
 
 class Code(enum.IntEnum):
@@ -54,6 +56,7 @@ class Rule(enum.IntEnum):
     CLUSTERS = 9
     CHANCE = 10
     UNDETERMINED = 11
+    CONFIRMED = 12
 
     @property
     def entry(self) -> "Entry":
@@ -67,6 +70,8 @@ class Facts(NamedTuple):
     Attributes:
         share: The smaller of the two sides' shares.
         ranks_significance: `ranks` in standard errors.
+        tested_pairs: How many known pairs were held out from the making of the map.
+        far: The share of those whose partner is farther away than half of the other side.
         copy: Whether the sides lie so closely on each other that one is a copy of the other.
         better_as_given: Whether the map measures better before self-learning than after it.
         overlay: By what share the sides lie closer under the map than under its mirror images.
@@ -83,6 +88,8 @@ class Facts(NamedTuple):
     ordered: Bool[Array, ""]
     held_out: Float[Array, ""]
     pairs: Int[Array, ""]
+    tested_pairs: Int[Array, ""]
+    far: Float[Array, ""]
     copy: Bool[Array, ""]
     better_as_given: Bool[Array, ""]
     overlay: Float[Array, ""]
@@ -123,8 +130,14 @@ def _ranks_agree(facts: Facts) -> Array:
     return (facts.ranks >= MIN_RANKS) & (facts.ranks_significance >= MIN_SIGNIFICANCE)
 
 
+def _confirmed(facts: Facts) -> Array:
+    return (MAX_FAR - facts.far) * facts.tested_pairs.astype(facts.far.dtype) >= FAR_ALLOWANCE
+
+
 def _accepted(facts: Facts) -> Array:
-    return sum(entry.holds(facts) * 1 for entry in RULES.values() if entry.code is Code.ALIGNED) > 0  # type: ignore[return-value]
+    """Whether a rule holds under which single rows correspond."""
+    fine = (entry for rule, entry in RULES.items() if entry.code is Code.ALIGNED and rule is not Rule.CONFIRMED)
+    return sum(entry.holds(facts) * 1 for entry in fine) > 0  # type: ignore[return-value]
 
 
 _SHARES = "accounts for {source_share:.0%} of the source and {target_share:.0%} of the target"
@@ -148,14 +161,14 @@ RULES = {
     Rule.IMPROVABLE: Entry(
         Code.UNCERTAIN,
         lambda facts: _accepted(facts) & (facts.kept < MIN_KEPT) & ~facts.better_as_given,
-        f"A rule for `aligned` holds, but `kept` is under {MIN_KEPT} and self-learning has found a better map.",
+        f"A rule for `aligned` other than `confirmed` holds, but `kept` is under {MIN_KEPT} and self-learning has found a better map.",
         "a better map lies near this one, which has only {kept:.0%} of its translations",
         "Try aligning from this map, with initial= or --initial.",
     ),
     Rule.UNDETERMINED: Entry(
         Code.UNCERTAIN,
         lambda facts: _accepted(facts) & (facts.open_directions > 0),
-        "A rule for `aligned` holds, but the data leave directions of the map open.",
+        "A rule for `aligned` other than `confirmed` holds, but the data leave directions of the map open.",
         "the rows are matched (contrast {contrast:.2f}), but they leave {open_directions} of the map's {dimension} "
         "directions open",
         "Use the matches, but do not map new points. Try more rows or fewer dimensions. Gaussians need means that "
@@ -186,6 +199,13 @@ RULES = {
         f"Contrast is at least {DICTIONARY_CONTRAST:g} and significance at least {MIN_SIGNIFICANCE}, the rows are in "
         f"no order, and {MIN_HELD_OUT:.0%} and over {int(MIN_HELD_PAIRS)} of the known pairs hold.",
         f"{_BETTER}, the dictionary bears it out, and it {_SHARES}",
+    ),
+    Rule.CONFIRMED: Entry(
+        Code.ALIGNED,
+        _confirmed,
+        f"Of the known pairs that the search held out, at most {MAX_FAR:.0%} less {FAR_ALLOWANCE} pairs are farther "
+        "apart than half of all rows.",
+        "single rows need not correspond, but held-out pairs confirm that the clusters are rightly paired",
     ),
     Rule.AMBIGUOUS: Entry(
         Code.UNCERTAIN,

@@ -7,23 +7,30 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
 from jaxtyping import Array, Bool, PRNGKeyArray
 
 from jgalign.alignment.problem import Problem
-from jgalign.alignment.refinement import refine
-from jgalign.alignment.refinement.coarse import coarsened
+from jgalign.alignment.refinement import refine, refine_mixture
 from jgalign.alignment.refinement.feedback import feed_back
 from jgalign.alignment.rules import CLEAR_CONTRAST, Code, Rule, pairs_hold
 from jgalign.alignment.spelling import Spelling, with_guesses
-from jgalign.alignment.starts import Recipe, component_start, dictionary_start, patch_start, transport_start
+from jgalign.alignment.starts import (
+    Recipe,
+    cluster_start,
+    component_start,
+    dictionary_start,
+    patch_start,
+    transport_start,
+)
 from jgalign.alignment.starts.patches import suits_patches
 from jgalign.alignment.starts.spectra import Invariants, spectrum_start
 from jgalign.alignment.state import Pairs, State
 from jgalign.alignment.status import Status
 from jgalign.mapping import Mapping
-from jgalign.ops.control import fetched, when
+from jgalign.ops.control import fetched, traced, when
 from jgalign.settings import static
 
 StartFunction = Callable[[PRNGKeyArray, Problem], Mapping]
@@ -32,6 +39,8 @@ Condition = Callable[[State, Problem], Bool[Array, ""]]
 EASY_CONTRAST = 0.55
 # With known pairs for this share of the rows, a longer search or refinement has nothing to add.
 AMPLE_PAIRS = 1 / 8
+# The `rounds` and the `averaged` rounds of `refine_mixture` after the search.
+MIXTURE_ROUNDS = 20, 20
 
 
 def until_clear(state: State, problem: Problem) -> Bool[Array, ""]:
@@ -43,8 +52,17 @@ def until_clear(state: State, problem: Problem) -> Bool[Array, ""]:
 
 def until_clear_if_ordered(state: State, problem: Problem) -> Bool[Array, ""]:
     """`until_clear`, for a start that takes the order of the rows for their frequency."""
-    _, (source, target) = fetched([cloud.ordered for cloud in problem.clouds])
-    return until_clear(state, problem) & source & target
+    return until_clear(state, problem) & problem.ordered
+
+
+def until_clear_if_unordered(state: State, problem: Problem) -> Bool[Array, ""]:
+    """`until_clear`, for a start that is made for samples in no order."""
+    return until_clear(state, problem) & ~problem.ordered
+
+
+def until_clear_if_large_and_unordered(state: State, problem: Problem) -> Bool[Array, ""]:
+    """The same for a start that needs thousands of rows."""
+    return until_clear_if_unordered(state, problem) & _large(problem)
 
 
 def until_aligned_if_large(state: State, problem: Problem) -> Bool[Array, ""]:
@@ -79,6 +97,7 @@ class Start:
         pairs: Which pairs the start takes for known.
         without_copy: Whether it leaves out the part of a side that the best map so far fits.
         costly: Whether a pair that needs this start is hard, and gets a thorough refinement.
+        mixture: Whether a pair that is best served by this start is refined by `refine_mixture` first.
     """
 
     make: StartFunction
@@ -87,20 +106,25 @@ class Start:
     pairs: Pairs = static(Pairs.GIVEN)
     without_copy: bool = static(False)
     costly: bool = static(False)
+    mixture: bool = static(False)
 
 
-def _transport(order: int = 0, needed: Condition = until_clear, **recipe: float) -> Start:
-    return Start(Partial(transport_start, recipe=Recipe(**recipe)), needed, order)
+def _transport(order: int = 0, **recipe: float) -> Start:
+    return Start(Partial(transport_start, recipe=Recipe(**recipe)), order=order)
 
 
+CLUSTER_STARTS = (
+    Start(Partial(cluster_start, grow=True), until_clear_if_large_and_unordered, mixture=True),
+    Start(Partial(cluster_start, grow=False), until_clear_if_unordered),
+)
 TRANSPORT_STARTS = (
     _transport(),
     _transport(order=1),
     _transport(rank=0.0, profile=3.0, share=1.0),
-    _transport(needed=until_clear_if_ordered, share=1.0, whitening=0.4),
+    _transport(share=1.0, whitening=0.4),
     _transport(rank=0.0, profile=3.0, share=0.75),
     _transport(order=2),
-    _transport(needed=until_clear_if_ordered, share=0.5, whitening=0.1),
+    _transport(share=0.5, whitening=0.1),
     _transport(order=3, share=0.56, whitening=0.25),
     _transport(order=1, share=0.56, whitening=0.25),
     _transport(order=4, share=0.56, whitening=0.25),
@@ -119,7 +143,7 @@ def default_starts(problem: Problem, *, words: bool = False) -> list[Start]:
 
     >>> from jgalign import prepare
     >>> len(default_starts(prepare(np.ones((50, 20)), np.ones((50, 20)))))
-    12
+    13
     """
     config, known = problem.config, problem.dictionary is not None
     if problem.geometry.covariances:
@@ -132,6 +156,11 @@ def default_starts(problem: Problem, *, words: bool = False) -> list[Start]:
     if suits_patches(problem):
         # Of two large clouds in no order, the innermost points have the most in common.
         starts.append(Start(patch_start, order=len(problem.source.orders) - 1))
+    if problem.geometry.on_sphere:
+        # A cluster start holds out half of the known pairs, so that they can confirm a coarse map.
+        guidance = (Pairs.HALF, Pairs.NONE) if known else (Pairs.GIVEN,)
+        clusters = CLUSTER_STARTS if _can_be_large(problem) else CLUSTER_STARTS[1:]
+        starts += [replace(start, pairs=pairs) for start in clusters for pairs in guidance]
     starts += itertools.islice(transport, transport_count)
     if _has_costly_starts(problem):
         component = Start(component_start, until_aligned_if_large, costly=True)
@@ -150,12 +179,18 @@ def _transport_starts(problem: Problem) -> Iterator[Start]:
         for start in TRANSPORT_STARTS:
             recipe = start.make.keywords["recipe"]  # type: ignore[attr-defined]
             make = Partial(transport_start, recipe=recipe._replace(share=share * recipe.share))
-            yield replace(start, make=make, order=start.order % len(problem.source.orders))
+            order = start.order % len(problem.source.orders)
+            by_file_order = order == 0 and recipe.rank > 0
+            yield Start(make, until_clear_if_ordered if by_file_order else until_clear, order)
+
+
+def _can_be_large(problem: Problem) -> bool:
+    """Whether the shapes allow `_large` to hold. If not, the steps that need it stay out of the program."""
+    return min(len(cloud.present) for cloud in problem.clouds) >= problem.config.start_words
 
 
 def _has_costly_starts(problem: Problem) -> bool:
-    rows = min(len(cloud.present) for cloud in problem.clouds)
-    return problem.config.costly_starts > 0 and rows >= problem.config.start_words and problem.geometry.on_sphere
+    return problem.config.costly_starts > 0 and _can_be_large(problem) and problem.geometry.on_sphere
 
 
 def listed_starts(
@@ -227,19 +262,9 @@ def first_finish(make: Partial, name: str = "refinement") -> Finish:
     return Finish(make, lambda *_: np.True_, replaces=True, name=name)  # type: ignore[arg-type]
 
 
-def default_finishes(problem: Problem, spelling: Callable[[], Spelling] | None) -> list[Finish]:
-    """The refinements of the best start."""
-    finishes = [first_finish(Partial(functools.partial(_refined, spelling)))]
-    if problem.geometry.on_sphere and not problem.config.orthogonal:
-        finishes.append(
-            Finish(Partial(lambda key, problem, state: coarsened(state.mapping, problem)), _if_coarse, replaces=True)
-        )
-    return finishes
-
-
-def _if_coarse(state: State, problem: Problem) -> Bool[Array, ""]:
-    status = state.status
-    return ((status.rule == Rule.CLUSTERS.value) | (status.rule == Rule.CHANCE.value)) & (status.pairs == 0)
+def refinement(spelling: Callable[[], Spelling] | None) -> Finish:
+    """The refinement of the best start."""
+    return first_finish(Partial(functools.partial(_refined, spelling)))
 
 
 def other_orders(problem: Problem) -> list[Finish]:
@@ -261,13 +286,24 @@ def _if_undecided(state: State, problem: Problem) -> Bool[Array, ""]:
     return (status.code != Code.NOT_FINITE.value) & ~status.matched & ~status.ordered
 
 
+def _mixed(key: PRNGKeyArray, mapping: Mapping, problem: Problem, wanted: Bool[Array, ""]) -> Mapping:
+    """`refine_mixture` if it is `wanted`, and else `mapping`, which under a transformation needs the same shape."""
+    if traced(wanted):
+        padding = (0, 0), (0, problem.source.axes.shape[1] - mapping.source.matrix.shape[1])
+        mapping = Mapping(*(replace(side, matrix=jnp.pad(side.matrix, padding)) for side in mapping))
+    return when(wanted, lambda key: refine_mixture(key, mapping, problem, *MIXTURE_ROUNDS), key, mapping)
+
+
 def _refined(spelling: Callable[[], Spelling] | None, key: PRNGKeyArray, problem: Problem, state: State) -> Mapping:
-    best, config = state.best, problem.config
+    best, config, mapping = state.best, problem.config, state.best.mapping
+    if problem.geometry.on_sphere and _can_be_large(problem):
+        mapping = _mixed(key, mapping, problem, best.mixture)
     if problem.by_distance or not config.costly_starts:
-        return refine(key, best.mapping, problem)
+        return refine(key, mapping, problem)
     trusted_pairs = (best.view.pairs != Pairs.NONE.value) & _ample_pairs(best.status)
-    hard = best.status.matched & ((best.status.contrast < EASY_CONTRAST) | best.costly) & ~trusted_pairs
-    mapping = refine(key, best.mapping, problem, thorough=hard)
+    clear = (best.status.contrast >= EASY_CONTRAST) & ~best.costly
+    hard = best.status.matched & ~clear & ~trusted_pairs & ~best.mixture & (best.status.rule != Rule.CONFIRMED.value)
+    mapping = refine(key, mapping, problem, thorough=hard)
     if spelling is None or config.orthogonal or not _has_costly_starts(problem):
         return mapping
 

@@ -10,11 +10,12 @@ from jgalign.mapping import Mapping
 
 
 class Pairs(enum.IntEnum):
-    """Which pairs a start takes for known: none, the dictionary, or that and the words that are spelled alike."""
+    """Which given pairs a start uses: none, all, all and the words that are spelled alike, or every other one."""
 
     NONE = 0
     GIVEN = 1
     SPELLED = 2
+    HALF = 3
 
 
 class Curves(NamedTuple):
@@ -47,12 +48,14 @@ class View(NamedTuple):
 
 
 class Best(NamedTuple):
-    """The best start so far: what self-learning made of it, its verdict, its view, and whether it was a costly one."""
+    """The best start so far: what self-learning made of it, its verdict and standing, and how its `Start` was set."""
 
     mapping: Mapping
     status: Status
+    standing: Float[Array, ""]
     view: View
     costly: Bool[Array, ""]
+    mixture: Bool[Array, ""]
 
 
 class State(NamedTuple):

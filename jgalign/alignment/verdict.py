@@ -1,10 +1,19 @@
 """From the evidence on a map to its verdict. docs/verdict.md has the calibration."""
 
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from jgalign.alignment.evidence import Evidence, Measure
 from jgalign.alignment.matchers import ORDERED
-from jgalign.alignment.rules import CLEAR_CONTRAST, MIN_CONTRAST, MIN_HELD_OUT, MIN_SIGNIFICANCE, RULES, Code, Facts
+from jgalign.alignment.rules import (
+    CLEAR_CONTRAST,
+    MIN_CONTRAST,
+    MIN_HELD_OUT,
+    MIN_SIGNIFICANCE,
+    RULES,
+    Code,
+    Facts,
+    Rule,
+)
 from jgalign.alignment.status import Status
 from jgalign.ops.control import choose, fetched, finite_only
 
@@ -15,10 +24,12 @@ MINGLED_BY_CHANCE = 2 / 3
 MIN_RANGE = 0.08
 # A map is better as given if it then measures this many times what it does after self-learning.
 BETTER_AS_GIVEN = 1.2
+# By chance, half of the known pairs are far apart. They dispute a map only if half as many are.
+DISPUTED_FAR = 0.25
 
 
-def conclude(evidence: Evidence) -> Status:
-    """Apply the rules."""
+def conclude(evidence: Evidence, held_out_pairs: Bool[Array, ""] | bool = False) -> Status:
+    """Apply the rules. `held_out_pairs` says that the map was made without the pairs that `evidence.far` counts."""
     xp, evidence = fetched(evidence)
     measure, (contrast, significance) = _strongest(evidence)
     points, words = evidence.points, evidence.words
@@ -36,6 +47,8 @@ def conclude(evidence: Evidence) -> Status:
         ordered=evidence.order >= ORDERED,
         held_out=evidence.held_out,
         pairs=evidence.pairs,
+        tested_pairs=evidence.pairs // 2 * held_out_pairs,
+        far=evidence.far,
         copy=(copy_contrast >= CLEAR_CONTRAST) & (copy_significance >= MIN_SIGNIFICANCE),
         better_as_given=inexact & (evidence.unlearned > BETTER_AS_GIVEN * xp.maximum(evidence.neighbourhoods.found, 0)),
         overlay=evidence.overlay,
@@ -58,7 +71,10 @@ def conclude(evidence: Evidence) -> Status:
         target_share=evidence.target_share,
         held_out=evidence.held_out,
         pairs=evidence.pairs,
-        disputed=(evidence.pairs > 0) & (evidence.held_out < MIN_HELD_OUT) & evidence.finite,
+        disputed=(evidence.pairs > 0)
+        & (evidence.held_out < MIN_HELD_OUT)
+        & (evidence.far > DISPUTED_FAR)
+        & evidence.finite,
         ordered=facts.ordered,
         words=words,
         dimension=evidence.dimension,
@@ -73,6 +89,20 @@ def standing(status: Status) -> Float[Array, ""]:
     xp, status = fetched(status)
     finite = xp.where(status.code == Code.NOT_FINITE.value, -2, status.contrast)
     return xp.where(status.matched, status.contrast + 2, finite)  # type: ignore[no-any-return]
+
+
+def start_standing(status: Status, evidence: Evidence, distance: Float[Array, ""]) -> Float[Array, ""]:
+    """`standing` for a start whose held-out rows lie at this mean squared `distance` from the other side.
+
+    Below a significant contrast, contrast is noise. There the closer fit wins, unless known pairs speak against it.
+    A confirmed map comes after those whose single rows are matched, and before all others.
+    """
+    xp, (status, evidence, distance) = fetched((status, evidence, distance))
+    coarse = (status.rule == Rule.CLUSTERS.value) | (status.rule == Rule.CHANCE.value)
+    closeness = -distance - evidence.far
+    return xp.where(
+        status.rule == Rule.CONFIRMED.value, 1 + xp.exp(closeness), xp.where(coarse, closeness - 1, standing(status))
+    )  # type: ignore[no-any-return]
 
 
 def _strongest(evidence: Evidence) -> tuple[Measure, tuple[Array, Array]]:

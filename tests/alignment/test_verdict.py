@@ -18,7 +18,16 @@ USUAL = {
     "twins": (0.0, 0.0, 1.0),
     "neighbourhoods": (0.14, 0.02, 0.22),
     **{"unlearned": 0.0, "kept": 0.9, "order": 0.0, "ranks": 0.0, "source_share": 0.9, "target_share": 0.8},
-    **{"held_out": 0.0, "overlay": 0.0, "pairs": 0, "words": 4000, "dimension": 100, "on_sphere": True, "finite": True},
+    **{
+        "held_out": 0.0,
+        "far": 0.5,
+        "overlay": 0.0,
+        "pairs": 0,
+        "words": 4000,
+        "dimension": 100,
+        "on_sphere": True,
+        "finite": True,
+    },
     **{"open_directions": 0, "covariances": 0.0},
 }
 DOUBTFUL, NO_BETTER = {"neighbourhoods": (0.09, 0.02, 0.22)}, {"neighbourhoods": (0.04, 0.02, 0.22)}

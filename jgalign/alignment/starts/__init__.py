@@ -10,7 +10,8 @@ from jgalign.alignment.starts.transport import Recipe, transport_start
 __all__ = [
     "Invariants",
     "Recipe",
-    "cluster_start", "component_start",
+    "cluster_start",
+    "component_start",
     "dictionary_start",
     "patch_start",
     "spectrum_start",
