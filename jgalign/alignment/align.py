@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, PRNGKeyArray
 
 from jgalign.alignment import driver, paper, schedule
+from jgalign.alignment.class_pairs import pairs_within_classes
 from jgalign.alignment.config import Config, PaperConfig
 from jgalign.alignment.gaussians import better_run, covariance_config
 from jgalign.alignment.problem import Problem, prepare
@@ -187,6 +188,10 @@ def align_words(
         check_words(words, source, target)
     if initial is not None:
         check_mapping(initial, "initial")
+    if labels is not None:
+        if dictionary is not None:
+            raise ValueError("give either labels or a dictionary")
+        dictionary = pairs_within_classes(labels, counts)
     options = {"dictionary": dictionary, "source_mask": source_mask, "target_mask": target_mask}
     if isinstance(config, PaperConfig):
         for name, value in {"initial": initial, "starts": starts, **options}.items():

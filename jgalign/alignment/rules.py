@@ -161,7 +161,8 @@ RULES = {
     Rule.IMPROVABLE: Entry(
         Code.UNCERTAIN,
         lambda facts: _accepted(facts) & (facts.kept < MIN_KEPT) & ~facts.better_as_given,
-        f"A rule for `aligned` other than `confirmed` holds, but `kept` is under {MIN_KEPT} and self-learning has found a better map.",
+        f"A rule for `aligned` other than `confirmed` holds, but `kept` is under {MIN_KEPT} "
+        "and self-learning has found a better map.",
         "a better map lies near this one, which has only {kept:.0%} of its translations",
         "Try aligning from this map, with initial= or --initial.",
     ),
