@@ -8,15 +8,17 @@ import numpy as np
 from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Array, Bool, Float
 
+from jgalign.ops.control import traced
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
+from jgalign.ops.samples import class_gaussians
 
 
 class Embedding(NamedTuple):
-    """One row a word, the most frequent first if frequency is known.
+    """Points or Gaussians, one a row. Words come with the most frequent first, if frequency is known.
 
-    A word's covariance is diag(variance) + factor factorᵀ, where either term may be left out. With
-    neither, the words are points.
+    A row's covariance is diag(variance) + factor factorᵀ, where either term may be left out. With
+    neither, the rows are points.
 
     Attributes:
         mean: The vectors, or the Gaussians' means.
@@ -33,6 +35,51 @@ class Embedding(NamedTuple):
     def from_covariance(mean: Float[Array, "n d"], covariance: Float[Array, "n d d"]) -> "Embedding":
         """Gaussians with full, positive definite covariances."""
         return Embedding(mean, None, jnp.linalg.cholesky(covariance))
+
+    @staticmethod
+    @usual_promotion
+    def from_samples(
+        vectors: ArrayLike,
+        labels: ArrayLike,
+        *,
+        classes: int | None = None,
+        rank: int | None = None,
+        diagonal: bool = False,
+    ) -> "Embedding":
+        """One Gaussian for each label 0, 1, ..., by default with a full covariance. This is pure and differentiable.
+
+        A mean is the sample mean. A covariance is shrunk towards the spherical one of all classes, the more so the
+        fewer samples it has, and is positive definite. A class with no sample is all zeros, and `fit` leaves it out.
+
+        Args:
+            vectors: One sample a row. A row with a number that is not finite is left out.
+            labels: An integer for each row. A row whose label is negative, or not below `classes`, is left out.
+            classes: The number of Gaussians, by default the largest label plus one. It is static, and must be given
+                if `labels` is traced, as an argument of a jitted function is.
+            rank: Keep this many leading axes of each covariance, and a spherical variance for the rest.
+            diagonal: Keep only the variances. They do not turn with their space, so `fit` cannot use them.
+
+        >>> gaussians = Embedding.from_samples(jnp.array([[0.0, 0.0], [2.0, 2.0], [5.0, 1.0]]), [0, 0, 1])
+        >>> gaussians.mean.tolist(), gaussians.covariance().shape
+        ([[1.0, 1.0], [5.0, 1.0]], (2, 2, 2))
+        """
+        samples = as_embedding(vectors, "vectors").mean
+        labels = jnp.asarray(labels) if traced(labels) else np.asarray(labels)
+        if labels.dtype.kind not in "biu" or labels.shape != samples.shape[:1]:
+            raise ValueError(
+                f"labels must be {len(samples)} integers, but is {labels.dtype} of shape {labels.shape}; "
+                "np.unique(names, return_inverse=True) numbers other labels"
+            )
+        if classes is None:
+            if traced(labels):
+                raise ValueError("labels is traced, so from_samples needs the number of classes: pass classes=")
+            classes = int(labels.max()) + 1
+        if classes < 1:
+            raise ValueError(f"from_samples needs at least one class, with labels from 0, but has {classes}")
+        if rank is not None and (rank < 1 or diagonal):
+            raise ValueError(f"rank must be at least 1 and cannot go with diagonal=True, but is {rank}")
+        labels = as_array(labels, np.int32)
+        return Embedding(*class_gaussians(samples, labels, classes=classes, rank=rank, diagonal=diagonal))
 
     @property
     def gaussian(self) -> bool:
