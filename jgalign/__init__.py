@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from jgalign.alignment.align import align_with_progress as align_with_progress
     from jgalign.alignment.align import align_words as align_words
     from jgalign.alignment.align import assess as assess
+    from jgalign.alignment.classes import fit_labels as fit_labels
     from jgalign.alignment.config import Config as Config
     from jgalign.alignment.config import PaperConfig as PaperConfig
     from jgalign.alignment.geometry import EUCLIDEAN as EUCLIDEAN
@@ -59,6 +60,7 @@ _HOMES = {
     "default_starts": "alignment.schedule",
     "fit": "alignment.paired",
     "fit_dictionary": "alignment.supervised",
+    "fit_labels": "alignment.classes",
     "lexicon": "workflows.lexicon",
     "link": "workflows.link",
     "match": "retrieval.matching",

@@ -1,16 +1,20 @@
 """A map from known pairs alone, with a test on pairs that the fit left out."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from jax.typing import ArrayLike
 
-from jgalign.alignment.paired import fit
+from jgalign.alignment.paired import fit, fit_with_trust
+from jgalign.alignment.problem import RANK_TOLERANCE, SUBSPACE_ROWS
 from jgalign.embedding import Embedding, as_embedding
 from jgalign.mapping import Mapping
 from jgalign.ops.compiling import stage
 from jgalign.ops.neighbours import by_distance
+from jgalign.ops.rank import ROUNDING_ERRORS
 from jgalign.retrieval.answers import answer_ranks, padded_answers
 
 FOLDS = 5
@@ -18,6 +22,10 @@ FOLDS = 5
 MIN_HELD_OUT, MAX_HELD_OUT = 30, 1000
 # Random pairs reach this many standard errors once in a thousand tries.
 MIN_SIGNIFICANCE = 3.1
+# Covariances determine directions of the map only if the fit trusts them at least this much.
+MIN_TRUST = 0.5
+# The directions that rows span are counted on an evenly spaced sample of at most this many.
+SPAN_ROWS = 20_000
 
 
 class HeldOut(NamedTuple):
@@ -44,32 +52,41 @@ class HeldOut(NamedTuple):
 
 
 class Fitted(NamedTuple):
-    """A mapping fitted to all pairs, and its test: check `held_out.passed`."""
+    """A mapping fitted to all pairs, and what is known of its quality.
+
+    Attributes:
+        mapping: The map.
+        held_out: Its test. Check `held_out.passed`.
+        open_directions: How many directions of the map the pairs leave open. What new rows have there is lost.
+    """
 
     mapping: Mapping
     held_out: HeldOut
+    open_directions: int
 
 
 def fit_dictionary(source: Embedding | ArrayLike, target: Embedding | ArrayLike, dictionary: ArrayLike) -> Fitted:
     """`fit` on some rows of two whole spaces, tested by cross-validation. `jgalign fit` runs this host function.
 
     Args:
-        source: Raw vectors.
+        source: Raw vectors, or Gaussians.
         target: The same for the other side.
         dictionary: Known (source row, target row) pairs. A pair with a row that is out of range, not finite or, in
             over 8 dimensions, zero is left out.
 
     >>> x = np.random.default_rng(0).normal(size=(50, 3))
-    >>> _, held_out = fit_dictionary(x, -x, np.column_stack([np.arange(20), np.arange(20)]))
-    >>> held_out.passed, held_out.precision()
-    (True, 1.0)
+    >>> _, held_out, open_directions = fit_dictionary(x, -x, np.column_stack([np.arange(20), np.arange(20)]))
+    >>> held_out.passed, held_out.precision(), open_directions
+    (True, 1.0, 0)
     """
-    x, y = np.asarray(as_embedding(source, "source").mean), np.asarray(as_embedding(target, "target").mean)
+    source, target = jax.device_get((as_embedding(source, "source"), as_embedding(target, "target")))
+    x, y = np.asarray(source.mean), np.asarray(target.mean)
     pairs = _usable_pairs(np.asarray(dictionary), x, y)
     if not len(pairs):
-        return Fitted(fit(x[:1], y[:1], np.zeros(1)), HeldOut(np.zeros(0, int), 0.0, 0))
-    rows = x[pairs[:, 0]], y[pairs[:, 1]]
-    mapping, words, paired = fit(*rows), np.unique(pairs[:, 0]), np.unique(pairs[:, 1])
+        nothing = HeldOut(np.zeros(0, int), 0.0, 0)
+        return Fitted(fit(x[:1], y[:1], np.zeros(1)), nothing, count_open((x, y), (x[:0], y[:0])))
+    rows = source.take(pairs[:, 0]), target.take(pairs[:, 1])  # type: ignore[arg-type]
+    (mapping, trust), words, paired = fit_with_trust(*rows), np.unique(pairs[:, 0]), np.unique(pairs[:, 1])
     stride = max(FOLDS, -(-len(words) // MAX_HELD_OUT))
     ranks: list[int] = []
     quantiles: list[float] = []
@@ -80,13 +97,48 @@ def fit_dictionary(source: Embedding | ArrayLike, target: Embedding | ArrayLike,
         answers = padded_answers([pairs[pairs[:, 0] == word, 1].tolist() for word in tested])
         # A pair that shares its target row with a tested pair would give the answer away.
         training = ~np.isin(pairs[:, 1], answers)
-        queries, candidates = _mapped(fit(*rows, training), x[tested], y)
+        queries, candidates = in_shared_space(fit(*rows, training), x[tested], y)
         ranks += _ranks(queries, candidates, answers).tolist()
         # Chance is measured among the paired rows, since random pairs are exchangeable only with each other.
         places = _ranks(queries, np.asarray(candidates)[paired], np.searchsorted(paired, answers[:, :1]))
         quantiles += ((places - 0.5) / len(paired)).tolist()
     significance = (0.5 - float(np.mean(quantiles))) * math.sqrt(12 * len(quantiles))
-    return Fitted(mapping, HeldOut(np.array(ranks), significance, len(pairs)))
+    evidence = [_spanning_rows(side, trust) for side in rows]
+    return Fitted(mapping, HeldOut(np.array(ranks), significance, len(pairs)), count_open((x, y), evidence))
+
+
+def count_open(spaces: Sequence[np.ndarray], evidence: Sequence[np.ndarray]) -> int:
+    """How many directions the rows of both `spaces` may take, beyond those that the rows of their `evidence` span.
+
+    As in `align`, a space counts as lying in a subspace only if it has enough rows to show that.
+    """
+    extents = []
+    for rows in spaces:
+        rank, size = _spanned(rows, RANK_TOLERANCE), rows.shape[1]
+        extents.append(rank if len(rows) >= SUBSPACE_ROWS * rank or len(rows) > size else size)
+    # Any direction above the rounding error counts here, so that a thin axis of a space is not taken for an open one.
+    rounding = float(ROUNDING_ERRORS * np.finfo(np.float32).eps) ** 2
+    return max(min(extents) - min(_spanned(rows, rounding * rows.shape[1]) for rows in evidence), 0)
+
+
+def _spanned(rows: np.ndarray, tolerance: float) -> int:
+    """The number of principal axes of the finite rows that have over `tolerance` of the first one's variance."""
+    rows = rows[:: len(rows) // SPAN_ROWS + 1].astype(np.float64)
+    rows = rows[np.isfinite(rows).all(axis=1)]
+    if not len(rows):
+        return 0
+    rows -= rows.mean(axis=0)
+    variances = np.linalg.eigvalsh(rows.T @ rows)
+    return int(np.sum(variances > tolerance * variances[-1]))
+
+
+def _spanning_rows(side: Embedding, trust: float) -> np.ndarray:
+    """Points that span the directions which a fit has learned from: the means, and the axes of trusted covariances."""
+    means = np.asarray(side.mean)
+    if trust < MIN_TRUST:
+        return means
+    axes = np.asarray(side.root() if side.factor is None else side.factor)
+    return np.concatenate([means, (means[:, None] + axes.swapaxes(1, 2)).reshape(-1, means.shape[1])])
 
 
 def _usable_pairs(pairs: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -99,7 +151,7 @@ def _usable_pairs(pairs: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray
     return pairs
 
 
-_mapped = stage(lambda mapping, source, target: (mapping.map_source(source), mapping.map_target(target)))
+in_shared_space = stage(lambda mapping, source, target: (mapping.map_source(source), mapping.map_target(target)))
 
 
 def _ranks(queries: ArrayLike, candidates: ArrayLike, answers: np.ndarray) -> np.ndarray:

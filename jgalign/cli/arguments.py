@@ -26,7 +26,7 @@ def align(parser: ArgumentParser) -> None:
 
 
 def fit(parser: ArgumentParser) -> None:
-    """Map two embedding files into one space by known pairs alone, with no search."""
+    """Map two embedding files into one space by known pairs or by class labels, with no search."""
     add = parser.add_argument
     add("source", type=Path, metavar="SRC", help="vectors in any format that convert reads")
     add("target", type=Path, metavar="TGT", help="the same for the other side")
@@ -37,6 +37,14 @@ def fit(parser: ArgumentParser) -> None:
         metavar="FILE",
         help="the pairs, one a line (default: the words that both files have)",
     )
+    add(
+        "--labels",
+        type=Path,
+        nargs=2,
+        metavar=("SRC_LABELS", "TGT_LABELS"),
+        help="in place of pairs, each row's class: one a line, or in an .npz file's array 'labels'",
+    )
+    add("--label-column", metavar="NAME", help="the column or array of SRC and TGT that holds each row's class")
 
 
 def join(parser: ArgumentParser) -> None:

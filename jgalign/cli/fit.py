@@ -4,56 +4,129 @@ import argparse
 import json
 import time
 from pathlib import Path
+from typing import Any
 
-from jgalign.alignment.supervised import HeldOut, fit_dictionary
+from jgalign.alignment.classes import TINY_CLASS, FittedClasses, TooFewClassesError, fit_labels
+from jgalign.alignment.supervised import MIN_TRUST, Fitted, fit_dictionary
 from jgalign.cli import results
 from jgalign.cli.console import ProgressLine
-from jgalign.cli.tables import check_words, read_sides
+from jgalign.cli.inputs import read_vectors
+from jgalign.cli.tables import check_words, embedding_of
+from jgalign.io.errors import InputError
+from jgalign.io.labels import read_label_column, read_labels
 from jgalign.io.lexicon import read_lexicon
+from jgalign.io.vectors import Table
 
 
 def run(options: argparse.Namespace) -> int:
-    """Fit a map to all the pairs, and score one that was fitted without some of them."""
+    """Fit a map to all the pairs or labelled rows, and score one that was fitted without some of them."""
+    labelled = bool(options.labels or options.label_column)
+    if sum(map(bool, (options.dictionary, options.labels, options.label_column))) > 1:
+        raise InputError("fit", "takes only one of --dictionary, --labels and --label-column")
     with (
-        results.new_folder(options, options.dictionary) as (folder, names),
+        results.new_folder(options, options.dictionary, *(options.labels or ())) as (folder, names),
         ProgressLine(quiet=options.quiet) as progress,
     ):
         times = [time.monotonic()]
         lexicon = read_lexicon(options.dictionary, options.encoding) if options.dictionary else None
-        tables = read_sides(options, progress)
+        # Labels go by a row's place, so rows with a repeated name must stay.
+        source, target = tables = (
+            read_vectors(options.source, options, progress=progress, repeats=labelled),
+            read_vectors(options.target, options, progress=progress, repeats=labelled),
+        )
         for path, table in zip((options.source, options.target), tables, strict=True):
             check_words(path, table, Path(results.RESULTS[0]))
-        pairs, counts = results.known_rows(
-            options, lexicon, tables[0].words, tables[1].words, identical=lexicon is None
-        )
-        assert pairs is not None
-        assert counts is not None
-        times.append(time.monotonic())
 
-        progress("fitting")
-        mapping, held_out = fit_dictionary(tables[0].vectors, tables[1].vectors, pairs)
+        fitted: Fitted | FittedClasses
+        if labelled:
+            source_labels, target_labels = _labels(options, tables)
+            times.append(time.monotonic())
+            progress("fitting")
+            try:
+                fitted = fit_labels(source.vectors, target.vectors, source_labels, target_labels)
+            except TooFewClassesError as error:
+                raise InputError("--labels" if options.labels else "--label-column", str(error)) from None
+            report = _class_report(fitted)
+        else:
+            pairs, counts = results.known_rows(options, lexicon, source.words, target.words, identical=lexicon is None)
+            assert pairs is not None
+            assert counts is not None
+            times.append(time.monotonic())
+            progress("fitting")
+            fitted = fit_dictionary(embedding_of(source), embedding_of(target), pairs)
+            report = _pair_report(fitted, tables) | {"dictionary": counts | {"used": fitted.held_out.pairs}}
         times.append(time.monotonic())
 
         progress("writing")
-        good, verdict = held_out.passed, _judged(held_out, len(tables[1].words))
-        prefix = results.write_results(options, folder, names, mapping, tables, good)
-        report = {
-            **verdict,
-            "dictionary": counts | {"used": held_out.pairs},
-            **results.circumstances(options, tables, [*times, time.monotonic()]),
-        }
+        good = report["verdict"] != "failed"
+        prefix = results.write_results(options, folder, names, fitted.mapping, tables, good)
+        report |= results.circumstances(options, tables, [*times, time.monotonic()])
         (folder / (prefix + results.REPORT)).write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
     return results.close(options, report, tables, good)
 
 
-def _judged(held_out: HeldOut, candidates: int) -> dict[str, object]:
-    """The report's account of the test."""
+def _labels(options: argparse.Namespace, tables: tuple[Table, Table]) -> list[list[str]]:
+    """Each side's labels."""
+    if options.labels:
+        files = zip(options.labels, tables, strict=True)
+        return [read_labels(path, table.words, options.max_words, options.encoding) for path, table in files]
+    reading = {"encoding": options.encoding, "vector_column": options.vector_column}
+    files = zip((options.source, options.target), tables, strict=True)
+    return [read_label_column(path, table, options.label_column, options.max_words, **reading) for path, table in files]
+
+
+def _pair_report(fitted: Fitted, tables: tuple[Table, Table]) -> dict[str, Any]:
+    """The report's account of a fit to pairs."""
+    held_out = fitted.held_out
     count, scores = len(held_out.ranks), {f"P@{k}": round(100 * held_out.precision(k), 1) for k in (1, 10)}
     if held_out.passed:
-        found = f"{scores['P@1']}% of {count:,} held-out words have a partner as their nearest among {candidates:,}"
-        message = f"fitted: to {held_out.pairs:,} pairs; {found}."
+        found = (
+            f"from {held_out.pairs:,} pairs, {scores['P@1']}% of {count:,} held-out words have a partner as their "
+            f"nearest among {len(tables[1].words):,}."
+        )
     else:
-        found = f"chance can explain how well {count:,} held-out words find their partners"
-        message = f"failed: {found}. Check the pairs, or give more of them."
-    verdict = "fitted" if held_out.passed else "failed"
-    return {"verdict": verdict, "message": message, "held_out": {"words": count, **scores}}
+        found = (
+            f"chance can explain how well {count:,} held-out words find their partners. "
+            "Check the pairs, or give more of them."
+        )
+    return _verdict(held_out.passed, found, fitted.open_directions, "pairs") | {"held_out": {"words": count, **scores}}
+
+
+def _class_report(fitted: FittedClasses) -> dict[str, Any]:
+    """The report's account of a fit to classes."""
+    counts, (forth, back) = fitted.counts, fitted.held_out
+    rows = forth.rows + back.rows
+    if fitted.passed:
+        found = (
+            f"from {counts.shared:,} classes, {forth.accuracy:.1%} of {forth.rows:,} held-out source rows have their "
+            f"class in their nearest target row, where chance gives {forth.chance:.1%}."
+        )
+        if fitted.trust < MIN_TRUST:
+            found += " The classes' covariances hardly agree, so the map rests on their means."
+    else:
+        found = (
+            f"chance can explain how well {rows:,} held-out rows find their class on the other side. "
+            "Check the labels, or give more rows."
+        )
+    if alone := counts.source_only + counts.target_only:
+        found += f" Classes on one side only, which were left out: {alone:,}."
+    if counts.tiny:
+        found += f" Classes with under {TINY_CLASS} rows on a side: {counts.tiny:,}."
+    held_out = {
+        name: {"rows": side.rows, "same_class": round(100 * side.accuracy, 1), "chance": round(100 * side.chance, 1)}
+        for name, side in (("source", forth), ("target", back))
+    }
+    details = {"held_out": held_out, "classes": counts._asdict(), "covariance_trust": round(fitted.trust, 2)}
+    return _verdict(fitted.passed, found, fitted.open_directions, "classes") | details
+
+
+def _verdict(passed: bool, found: str, open_directions: int, evidence: str) -> dict[str, Any]:
+    """A report's verdict and message. `found` tells of the test, and `evidence` names what the map was fitted to."""
+    verdict = "fitted" if passed else "failed"
+    if passed and open_directions:
+        verdict = "undetermined"
+        found += (
+            f" The {evidence} leave {open_directions:,} of the map's directions open, and what a row has in those is "
+            f"lost; more {evidence} would settle them."
+        )
+    return {"verdict": verdict, "message": f"{verdict}: {found}", "open_directions": open_directions}
