@@ -21,7 +21,7 @@ from jgalign.bitext.text import Bitext
 from jgalign.evaluation import lexical, retrieval, translation
 from jgalign.mapping import sphere_map
 from jgalign.ops import gaussian, log_transport, loss, neighbours, normalise, orthogonal, spectral, transport
-from jgalign.ops.gaussian_procrustes import covariance_cross
+from jgalign.ops.gaussian_procrustes import covariance_cross, gaussian_procrustes
 from jgalign.ops.promotion import usual_promotion
 from jgalign.ops.rank import open_directions
 from jgalign.retrieval.ranking import Translations
@@ -176,6 +176,26 @@ def wide_pairs(seed):
     return x, x[:, :10] + normal(seed + 50, 40, 10) / 2
 
 
+def paired_gaussians(rank):
+    """Gaussians and their noisy, turned copies, whose covariances the fit trusts fully."""
+
+    def arguments(seed):
+        mean, factor, turn = normal(seed, 16, 10), normal(seed + 1, 16, 10, rank), rotation(seed, 10)
+        variance = 0.5 + normal(seed + 2, 16, 1) ** 2
+        copy = Embedding(mean @ turn + normal(seed + 3, 16, 10) / 5, variance, turn.T @ factor)
+        return Embedding(mean, variance, factor + normal(seed + 4, 16, 10, rank) / 5), copy
+
+    return arguments
+
+
+def from_samples_kernel(**options):
+    def function(x):
+        gaussians = Embedding.from_samples(x, jnp.arange(30) % 7 % 3, classes=3, **options)
+        return gaussians.mean, gaussians.covariance()
+
+    return Kernel(function, lambda seed: (normal(seed, 30, 4) * np.float32([4, 2, 0.5, 0.2]),), True)
+
+
 STAGES = {
     "dictionary_start": stage_kernel(lambda key, _, problem: starts.dictionary_start(key, problem)),
     "transport_start": stage_kernel(lambda key, _, problem: starts.transport_start(key, problem)),
@@ -183,6 +203,7 @@ STAGES = {
     "refine": stage_kernel(jgalign.refine),
     "assess": Kernel(assessed, copies),
     "fit": Kernel(lambda x, y: jgalign.fit(x, y).to_target(x), wide_pairs, True),
+    "fit, Gaussians": Kernel(lambda x, y: jgalign.fit(x, y).to_target(x.mean), paired_gaussians(5), True),
     "match": Kernel(lambda x, y: jgalign.match(Mapping.from_matrix(jnp.eye(4, dtype=x.dtype)), x, y, True), clouds),
     "rank_translations": Kernel(
         lambda x, y: jgalign.rank_translations(x, y, jnp.arange(5), words=(["ab", "cd"] * 20,) * 2),
@@ -232,6 +253,11 @@ KERNELS = {
         lambda seed: (normal(seed, 3, 5, 2), normal(seed + 1, 3, 4, 3), normal(seed + 2, 5, 4), normal(seed + 3, 3)),
         True,
     ),
+    "gaussian_procrustes": Kernel(
+        lambda x, y: gaussian_procrustes(x, y, jnp.ones(16, x.mean.dtype), steps=6), paired_gaussians(2), True
+    ),
+    "from_samples, full": from_samples_kernel(),
+    "from_samples, low rank": from_samples_kernel(rank=2),
     "open_directions": Kernel(open_directions, cost),
     "top_products": Kernel(lambda x, y: neighbours.top_products(x, y, 3), clouds),
     "nearest_neighbours": Kernel(lambda x, y: neighbours.nearest_neighbours(x, y, 2), clouds),

@@ -87,3 +87,10 @@ def language(seed, meanings=0, lines=3000, words=400):
     logits = 6 * points[random.integers(words, size=lines)] @ points.T - np.log(np.arange(words) + 10)
     tokens = (logits[:, None] + random.gumbel(size=(lines, 12, words))).argmax(axis=2)
     return "".join(" ".join(names[token] for token in line) + "\n" for line in tokens), names
+
+
+def labelled_samples(seed, count=1500, classes=5, dimension=12, separation=2.0):
+    """Rows and their labels. Every seed draws from the same Gaussians."""
+    labels = np.random.default_rng(seed).permutation(count) % classes
+    means, factors = separation * normal(100, classes, dimension), normal(101, classes, dimension, dimension) / 3
+    return means[labels] + (factors[labels] @ normal(seed, count, dimension, 1))[..., 0], labels

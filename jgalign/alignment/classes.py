@@ -1,6 +1,7 @@
 """A map from class labels alone, for two samples that have no row in common, with a test on rows left out."""
 
 import collections
+import functools
 import math
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
@@ -123,13 +124,12 @@ def fit_labels(
     affordable = MAX_COVARIANCE_NUMBERS // (counts.shared * size)
     rank = None if affordable >= size else max(1, min(affordable, MAX_RANK))
 
-    def gaussians(known: list[np.ndarray]) -> list[Embedding]:
-        return [
-            Embedding.from_samples(*side, classes=counts.shared, rank=rank) for side in zip(spaces, known, strict=True)
-        ]
+    def gaussians(known: list[np.ndarray]) -> tuple[Embedding, Embedding]:
+        estimate = functools.partial(Embedding.from_samples, classes=counts.shared, rank=rank)
+        return estimate(spaces[0], known[0]), estimate(spaces[1], known[1])
 
     classes = gaussians(labels)
-    mapping, trust = fit_with_trust(classes[0], classes[1])
+    mapping, trust = fit_with_trust(*classes)
     if trust >= MIN_TRUST:
         evidence = [side[known >= 0] for side, known in zip(spaces, labels, strict=True)]
     else:
@@ -142,7 +142,7 @@ def fit_labels(
         if min(map(len, truths)) >= MIN_HELD_OUT or not all(np.any(side == fold) for side in folds):
             break
         training = [np.where(side == fold, -1, known) for side, known in zip(folds, labels, strict=True)]
-        maps = fit_with_trust(*gaussians(training))[0]  # type: ignore[arg-type]
+        maps = fit_with_trust(*gaussians(training))[0]
         for own, other in ((0, 1), (1, 0)):
             tested = np.flatnonzero(folds[own] == fold)
             nearest = _nearest(maps[own], spaces[own][tested], maps[other], spaces[other], labels[other] >= 0)
@@ -193,7 +193,9 @@ def _folds(labels: np.ndarray) -> np.ndarray:
 
 
 @stage
-def _nearest(query_map: SpaceMap, queries: Array, candidate_map: SpaceMap, candidates: Array, mask: Array) -> Array:
+def _nearest(
+    query_map: SpaceMap, queries: ArrayLike, candidate_map: SpaceMap, candidates: ArrayLike, mask: ArrayLike
+) -> Array:
     """Each query's nearest candidate within `mask`, in the shared space."""
     queries, candidates = query_map.apply(queries), candidate_map.apply(candidates)
     if not by_distance(queries.shape[1]):

@@ -84,7 +84,7 @@ def _paired(
     geometry = chosen_geometry(geometry, source_size, target_size)
     if covariances_turn(source, target):
         return _fit_gaussians(source, target, weights, flat=not geometry.on_sphere)
-    if not geometry.on_sphere:
+    if not geometry.on_sphere and (source.gaussian or target.gaussian):
         weights = jnp.where(_present(source) & _present(target), weights, 0)
     parts = (padded_to(part.astype(weights.dtype), bucket(count)) for part in (source.mean, target.mean, weights))
     return _fit_points(*parts, geometry=geometry), 0.0
@@ -122,12 +122,17 @@ def _fit_gaussians(source: Embedding, target: Embedding, weights: Array, *, flat
     found = gaussian_procrustes(source, target, weights, whitening=0.0 if flat else 0.5)
     # Covariances that agree are worth about one more pair for each dimension.
     pairs = weights.sum() + found.trust * min(found.cross.shape)
-    sums = found.squares[0], found.cross, found.squares[1], *map(jnp.zeros_like, found.centres)
-    maps = _shared_space(Moments(*(pairs * part for part in sums), pairs), flat)
-    sides = (
-        dataclasses.replace(side, centre=centre, matrix=matmul(frame, side.matrix))
-        for side, centre, frame in zip(maps, found.centres, found.frames, strict=True)
+    (source_squares, target_squares), (source_sum, target_sum) = found.squares, map(jnp.zeros_like, found.centres)
+    moments = Moments(
+        pairs * source_squares, pairs * found.cross, pairs * target_squares, source_sum, target_sum, pairs
     )
+    maps = _shared_space(moments, flat)
+    sides = []
+    for side, centre, frame, squares in zip(maps, found.centres, found.frames, found.squares, strict=True):
+        # No normalisation follows an affine map, so partners must come out with the same length.
+        energy = jnp.sum(side.matrix * matmul(squares, side.matrix))
+        matrix = matmul(frame, side.matrix) / jnp.sqrt(jnp.where(energy > 0, energy, 1))
+        sides.append(dataclasses.replace(side, centre=centre, matrix=matrix))
     return Mapping(*sides), found.trust
 
 

@@ -79,13 +79,13 @@ def fit_dictionary(source: Embedding | ArrayLike, target: Embedding | ArrayLike,
     >>> held_out.passed, held_out.precision(), open_directions
     (True, 1.0, 0)
     """
-    source, target = jax.device_get((as_embedding(source, "source"), as_embedding(target, "target")))
-    x, y = np.asarray(source.mean), np.asarray(target.mean)
+    sides = jax.device_get((as_embedding(source, "source"), as_embedding(target, "target")))
+    x, y = np.asarray(sides[0].mean), np.asarray(sides[1].mean)
     pairs = _usable_pairs(np.asarray(dictionary), x, y)
     if not len(pairs):
         nothing = HeldOut(np.zeros(0, int), 0.0, 0)
         return Fitted(fit(x[:1], y[:1], np.zeros(1)), nothing, count_open((x, y), (x[:0], y[:0])))
-    rows = source.take(pairs[:, 0]), target.take(pairs[:, 1])  # type: ignore[arg-type]
+    rows = sides[0].take(pairs[:, 0]), sides[1].take(pairs[:, 1])
     (mapping, trust), words, paired = fit_with_trust(*rows), np.unique(pairs[:, 0]), np.unique(pairs[:, 1])
     stride = max(FOLDS, -(-len(words) // MAX_HELD_OUT))
     ranks: list[int] = []
@@ -97,7 +97,7 @@ def fit_dictionary(source: Embedding | ArrayLike, target: Embedding | ArrayLike,
         answers = padded_answers([pairs[pairs[:, 0] == word, 1].tolist() for word in tested])
         # A pair that shares its target row with a tested pair would give the answer away.
         training = ~np.isin(pairs[:, 1], answers)
-        queries, candidates = in_shared_space(fit(*rows, training), x[tested], y)
+        queries, candidates = _mapped(fit(*rows, training), x[tested], y)
         ranks += _ranks(queries, candidates, answers).tolist()
         # Chance is measured among the paired rows, since random pairs are exchangeable only with each other.
         places = _ranks(queries, np.asarray(candidates)[paired], np.searchsorted(paired, answers[:, :1]))
@@ -151,7 +151,7 @@ def _usable_pairs(pairs: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray
     return pairs
 
 
-in_shared_space = stage(lambda mapping, source, target: (mapping.map_source(source), mapping.map_target(target)))
+_mapped = stage(lambda mapping, source, target: (mapping.map_source(source), mapping.map_target(target)))
 
 
 def _ranks(queries: ArrayLike, candidates: ArrayLike, answers: np.ndarray) -> np.ndarray:

@@ -98,7 +98,7 @@ def covariance_cross(
 
 
 def covariances_turn(source: Embedding, target: Embedding) -> bool:
-    """Whether the two sides' covariances can tell anything about a rotation. Variances on each side's own axes cannot."""
+    """Whether the covariances can tell anything about a rotation. Variances on each side's own axes cannot."""
     return _dense(source, target) or (source.factor is not None and target.factor is not None)
 
 
@@ -134,9 +134,9 @@ def gaussian_procrustes(
         whitening: From 0, which keeps each side's shape, to 1, which makes its total covariance spherical.
         steps: The number of iterations.
 
-    >>> mean, factor = jax.random.normal(jax.random.key(0), (3, 6)), jax.random.normal(jax.random.key(1), (3, 6, 6))
-    >>> found = gaussian_procrustes(Embedding(mean, None, factor), Embedding(-mean, None, factor), jnp.ones(3))
-    >>> bool(jnp.allclose(found.rotation, -jnp.eye(6), atol=0.1)), float(found.trust)
+    >>> mean, factor = jax.random.normal(jax.random.key(0), (8, 12)), jax.random.normal(jax.random.key(1), (8, 12, 3))
+    >>> found = gaussian_procrustes(Embedding(mean, None, factor), Embedding(-mean, None, factor), jnp.ones(8))
+    >>> bool(jnp.allclose(found.rotation, -jnp.eye(12), atol=0.1)), float(found.trust)
     (True, 1.0)
     """
     if not covariances_turn(source, target):
@@ -169,7 +169,7 @@ def gaussian_procrustes(
     )
     pairs = 1 / jnp.maximum(jnp.sum(weights**2), limits.eps)
     rank = min(size if side.factor is None else side.factor.shape[2] for side in (source, target))
-    trust = _trust(*correlations, pairs, size / rank)
+    trust = _trust(correlations, pairs, size / rank)
     # Covariances that are not trusted must not shape the coordinates either, so their whitening is undone.
     undo = [trust * jnp.eye(len(side.frame), dtype=trust.dtype) + (1 - trust) * side.unframe for side in (x, y)]
     weight = trust * mean_weight(rotation) + (1 - trust) / least_noise
@@ -245,16 +245,16 @@ def _covariance_moments(
     return cross, (squares[0], squares[1]), jnp.sum(rotation * cross) / jnp.sqrt(energy)
 
 
-def _trust(before: Array, after: Array, pairs: Array, dimensions_per_rank: float) -> Array:
+def _trust(correlations: Array, pairs: Array, dimensions_per_rank: float) -> Array:
     """How far the covariances agree beyond chance, by the better of two tests.
 
-    The correlation `before` the iteration is the stronger test where the means are good, since nothing was fitted to
-    the covariances. The one `after` it serves where they are not. Trust is 0 up to the correlation that chance reaches,
-    and 1 from half as much again, or from halfway to a perfect one.
+    The first of the `correlations`, from before the iteration, is the stronger test where the means are good, since
+    nothing was fitted to the covariances. The second, from after it, serves where they are not. Trust is 0 up to the
+    correlation that chance reaches, and 1 from half as much again, or from halfway to a perfect one.
     """
     chance = [jnp.minimum(factor / jnp.sqrt(pairs), most) for factor, most in (CHANCE_BEFORE, CHANCE_AFTER)]
     chance[1] = jnp.maximum(chance[1], CHANCE_OF_LOW_RANK * jnp.sqrt(dimensions_per_rank / pairs))
-    limits, correlations = jnp.stack(chance), jnp.stack([before, after])
+    limits = jnp.stack(chance)
     ramps = jnp.maximum(jnp.minimum(limits, 1 - limits) / 2, jnp.finfo(pairs.dtype).eps)
     return jnp.clip((correlations - limits) / ramps, 0, 1).max()
 

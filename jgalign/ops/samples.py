@@ -30,7 +30,7 @@ class _Blocks(NamedTuple):
 @functools.partial(stage, static=("classes", "rank", "diagonal"))
 def class_gaussians(
     vectors: Float[Array, "n d"], labels: Int[Array, " n"], *, classes: int, rank: int | None, diagonal: bool
-) -> tuple[Float[Array, "classes d"], Float[Array, "classes #d"], Float[Array, "classes d r"] | None]:
+) -> tuple[Float[Array, "k d"], Float[Array, "k e"], Float[Array, "k d r"] | None]:
     """The means, variances and factors of `Embedding.from_samples`, which describes them."""
     size, limits = vectors.shape[1], jnp.finfo(vectors.dtype)
     used = (labels >= 0) & (labels < classes) & jnp.isfinite(vectors).all(axis=1)
