@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 
 from jgalign.embedding import Embedding, as_embedding, as_vectors, usable
 from jgalign.ops.compiling import stage
+from jgalign.ops.neighbours import by_distance
 from jgalign.ops.normalise import average, lengths, median, unit
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
@@ -66,22 +67,29 @@ class SpaceMap:
         """The matrix that takes the shared space back to normalised vectors.
 
         At a `fidelity` of 1 it is the inverse of `matrix`. Inverting amplifies the axes on which partners hardly
-        agree, and null directions most of all. So on the sphere this is a ridge regression, whose ridge is
-        proportional to the noise between partners, rescaled so that it keeps lengths on average. Unless the fit is
-        exact, the component along the centre is shrunk too. All raw vectors share that direction, so an error along
-        it would raise or lower a row's cosine with every query, and turn the row into a hub.
+        agree, and null directions most of all. So this is a ridge regression, whose ridge is proportional to the noise
+        between partners, rescaled so that it keeps lengths on average.
+
+        On the sphere, unless the fit is exact, the component along the centre is shrunk too. All raw vectors share that
+        direction, so an error along it would raise or lower a row's cosine with every query, and turn the row into a
+        hub. For an affine map the result includes the `gain`. In up to 8 dimensions such a map keeps distances, and is
+        always inverted.
         """
         eps, (inputs, outputs) = jnp.finfo(self.matrix.dtype).eps, self.matrix.shape
-        with jax.default_matmul_precision("highest"):
-            if not self.on_sphere:
+        if not self.on_sphere and by_distance(outputs):
+            with jax.default_matmul_precision("highest"):
                 return jnp.linalg.pinv(self.matrix, rtol=8 * eps)
-            power = jnp.sum(self.matrix**2) + jnp.finfo(self.matrix.dtype).tiny
-            noise = (1 - self.fidelity) / jnp.maximum(self.fidelity, MIN_FIDELITY)
-            ridge = (RIDGE_SHARE * noise + eps) * power / min(inputs, outputs)
-            stacked = jnp.concatenate([self.matrix, jnp.sqrt(ridge) * jnp.eye(outputs, dtype=self.matrix.dtype)])
-            inverse = jnp.linalg.pinv(stacked, rtol=eps)[:, :inputs]
+        least_ridge, tolerance = (eps, eps) if self.on_sphere else (eps**3, 8 * eps)
+        power = jnp.sum(self.matrix**2) + jnp.finfo(self.matrix.dtype).tiny
+        noise = (1 - self.fidelity) / jnp.maximum(self.fidelity, MIN_FIDELITY)
+        ridge = (RIDGE_SHARE * noise + least_ridge) * power / min(inputs, outputs)
+        stacked = jnp.concatenate([self.matrix, jnp.sqrt(ridge) * jnp.eye(outputs, dtype=self.matrix.dtype)])
+        with jax.default_matmul_precision("highest"):
+            inverse = jnp.linalg.pinv(stacked, rtol=tolerance)[:, :inputs]
         kept = jnp.sum(matmul(matmul(self.matrix, inverse), self.matrix) * self.matrix)
         inverse *= power / jnp.where(kept > 0, kept, power)
+        if not self.on_sphere:
+            return self.gain() * inverse
         shrinkage = 1 - self.fidelity**EXACTNESS_POWER
         return inverse - shrinkage * jnp.outer(matmul(inverse, self.centre), self.centre)
 

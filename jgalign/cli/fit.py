@@ -77,16 +77,16 @@ def _labels(options: argparse.Namespace, tables: tuple[Table, Table]) -> list[li
 
 def _pair_report(fitted: Fitted, tables: tuple[Table, Table]) -> dict[str, Any]:
     """The report's account of a fit to pairs."""
-    held_out = fitted.held_out
+    held_out, noun = fitted.held_out, results.row_noun(tables[0].words, tables[1].words)
     count, scores = len(held_out.ranks), {f"P@{k}": round(100 * held_out.precision(k), 1) for k in (1, 10)}
     if held_out.passed:
         found = (
-            f"from {held_out.pairs:,} pairs, {scores['P@1']}% of {count:,} held-out words have a partner as their "
+            f"from {held_out.pairs:,} pairs, {scores['P@1']}% of {count:,} held-out {noun} have a partner as their "
             f"nearest among {len(tables[1].words):,}."
         )
     else:
         found = (
-            f"chance can explain how well {count:,} held-out words find their partners. "
+            f"chance can explain how well {count:,} held-out {noun} find their partners. "
             "Check the pairs, or give more of them."
         )
     return _verdict(held_out.passed, found, fitted.open_directions, "pairs") | {"held_out": {"words": count, **scores}}
