@@ -20,7 +20,7 @@ from jgalign import Embedding
 
 # The sentences before the first of these rows are for testing, and the source's end at the second.
 TEST_END, SOURCE_END = 1000, 7500
-TIMED_GAUSSIANS, TIMED_DIMENSION, TIMED_RUNS = 50, 64, 5
+TIMED_GAUSSIANS, TIMED_DIMENSION, TIMED_RUNS = 50, 64, 3
 
 
 class Task(NamedTuple):
@@ -97,11 +97,14 @@ def accuracy(data, seeds):
 
 
 def planted(draws):
-    """Two sides' means and covariances, each estimated from its own draws, and the rotation between them."""
+    """Two sides' means and covariances, exact or each estimated from its own `draws`, and the rotation between them."""
     random, shape = np.random.default_rng(0), (TIMED_GAUSSIANS, TIMED_DIMENSION)
     means, factors = random.normal(size=shape), random.normal(size=(*shape, TIMED_DIMENSION)) / TIMED_DIMENSION**0.5
     rotation, sides = ortho_group.rvs(TIMED_DIMENSION, random_state=0), []
     for turn in (np.eye(TIMED_DIMENSION), rotation):
+        if draws is None:
+            sides.append((means @ turn, turn.T @ factors @ factors.mT @ turn + 1e-3 * np.eye(TIMED_DIMENSION)))
+            continue
         rows = (means[:, None] + random.normal(size=(TIMED_GAUSSIANS, draws, TIMED_DIMENSION)) @ factors.mT) @ turn
         sides.append((rows.mean(axis=1), np.stack([np.cov(each.T) for each in rows])))
     return sides, rotation
@@ -117,11 +120,10 @@ def cpu_seconds(function):
     return result, statistics.median(times)
 
 
-def speed(netrep):
-    sys.path.insert(0, str(netrep))
+def speed(draws):
     from netrep.metrics import GaussianStochasticMetric
 
-    sides, rotation = planted(draws=500)
+    sides, rotation = planted(draws)
     points = np.random.default_rng(1).normal(size=(1000, TIMED_DIMENSION))
 
     def ours():
@@ -133,7 +135,9 @@ def speed(netrep):
         return metric.T.T
 
     (mapping, our_time), (matrix, their_time) = cpu_seconds(ours), cpu_seconds(theirs)
-    print("\n| | CPU seconds, warm | Cosine of new points with their true places |\n|---|---|---|")
+    print(
+        f"\n| Draws: {draws or 'exact'} | CPU seconds, warm | Cosine of new points with their true places |\n|---|---|---|"
+    )
     for name, seconds, mapped in (
         ("netrep", their_time, points @ matrix),
         ("jgalign", our_time, mapping.to_target(points)),
@@ -150,7 +154,9 @@ def main():
     if options.seeds:
         accuracy(options.data, options.seeds)
     if options.netrep:
-        speed(options.netrep)
+        sys.path.insert(0, str(options.netrep))
+        speed(draws=None)
+        speed(draws=500)
 
 
 if __name__ == "__main__":

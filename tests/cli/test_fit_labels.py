@@ -53,7 +53,7 @@ def test_every_form_of_labels_gives_one_result(run):
         ("a.npz", "b.npz", "--label-column", "labels"),
         ("a.npz", "b.npz", "--labels", "a.tsv", "b.tsv"),
         ("repeats.npz", "b.npz", "--labels", "a.txt", "b.txt"),
-        ("a.csv", "b.csv", "--label-column", "kind"),
+        ("a.csv", "b.csv", "--id-column", "id", "--label-column", "kind"),
     ]
     for place, form in enumerate(forms):
         status, _, errors = run("fit", *form, "--out", place)
