@@ -57,7 +57,9 @@ def effective_rank(factors: Float[Array, "n d r"], present: Bool[Array, " n"]) -
     return jnp.maximum(average(1 / jnp.where(squares > 0, squares, 1), present[:SAMPLE]), 1)
 
 
-def described(factors: Float[Array, "n d r"], present: Bool[Array, " n"], *, exact: bool = False) -> Float[Array, "n f"]:
+def described(
+    factors: Float[Array, "n d r"], present: Bool[Array, " n"], *, exact: bool = False
+) -> Float[Array, "n f"]:
     """The covariances' descriptions, centred and with a mean squared length of 1. Equal covariances give zeros.
 
     `exact` ones have as many probes as dimensions, so that no rotation changes their inner products.

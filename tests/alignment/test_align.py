@@ -234,7 +234,7 @@ def test_covariances_guide_a_search_that_has_no_rank():
     x, widths = normal(6, *SHAPE), np.exp(normal(7, SHAPE[0], 1))
     y, truth = copy_of(x, noise=0.3)
     full = Embedding.from_covariance(y, 3 * widths[truth.argsort(), None] * (np.eye(SHAPE[1], dtype="f4") + 1))
-    mapping, status = align(Embedding(x, widths, normal(8, *SHAPE, 1) / 9), full)
+    mapping, status = align(Embedding(x, widths), full)
     assert status.aligned
     assert recovered(mapping, x, y, truth) > 0.95
 
