@@ -135,9 +135,7 @@ def speed(draws):
         return metric.T.T
 
     (mapping, our_time), (matrix, their_time) = cpu_seconds(ours), cpu_seconds(theirs)
-    print(
-        f"\n| Draws: {draws or 'exact'} | CPU seconds, warm | Cosine of new points with their true places |\n|---|---|---|"
-    )
+    print(f"\n| Draws: {draws or 'exact'} | CPU seconds, warm | Cosine of new points |\n|---|---|---|")
     for name, seconds, mapped in (
         ("netrep", their_time, points @ matrix),
         ("jgalign", our_time, mapping.to_target(points)),

@@ -83,17 +83,17 @@ class Embedding(NamedTuple):
 
     @property
     def gaussian(self) -> bool:
-        """Whether the words have covariances."""
+        """Whether the rows have covariances."""
         return self.variance is not None or self.factor is not None
 
     def take(self, rows: Array | slice | int) -> "Embedding":
-        """The embedding of some of the words."""
+        """The embedding of some of the rows."""
         taken: Embedding = jax.tree.map(lambda part: part[rows], self)
         return taken
 
     @usual_promotion
     def root(self) -> Float[Array, "n d s"]:
-        """A matrix L for each word, whose L Lᵀ is its covariance."""
+        """A matrix L for each row, whose L Lᵀ is its covariance."""
         size = self.mean.shape[-1]
         parts = (
             [] if self.variance is None else [jnp.sqrt(self.variance)[..., None] * jnp.eye(size, dtype=self.mean.dtype)]
@@ -104,7 +104,7 @@ class Embedding(NamedTuple):
 
     @usual_promotion
     def covariance(self) -> Float[Array, "n d d"]:
-        """Each word's whole covariance matrix."""
+        """Each row's whole covariance matrix."""
         root = self.root()
         return matmul(root, root.mT)
 
@@ -125,7 +125,7 @@ class Embedding(NamedTuple):
 
 
 def as_array(value: ArrayLike, dtype: DTypeLike | None = None) -> Array:
-    """`jnp.asarray`, which for a NumPy array would compile a program for each new shape."""
+    """Like `jnp.asarray`, but without compiling a program for each new shape of a NumPy array."""
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         return jax.device_put(np.asarray(value, dtype))
     return jnp.asarray(value, dtype)
@@ -162,7 +162,7 @@ def usable(embedding: Embedding, mask: Bool[Array, " n"] | None = None) -> Embed
 
 
 def as_embedding(value: Embedding | ArrayLike, name: str = "embedding") -> Embedding:
-    """`value` as an `Embedding` of at least float32, with its shapes checked. `name` is for messages."""
+    """`value` as an `Embedding` of at least float32, with its shapes checked. Messages call it `name`."""
     mean, variance, factor = value if isinstance(value, Embedding) else (value, None, None)
     mean = as_vectors(mean, name)
     if mean.ndim != 2 or 0 in mean.shape:
@@ -180,7 +180,7 @@ def as_embedding(value: Embedding | ArrayLike, name: str = "embedding") -> Embed
 
 
 def as_mask(mask: ArrayLike | None, embedding: Embedding, name: str) -> Bool[Array, " n"] | None:
-    """`mask` as an array, checked to hold a boolean for each word. `name` is for messages."""
+    """`mask` as an array, checked to hold a boolean for each word. Messages call it `name`."""
     if mask is None:
         return None
     mask = as_array(mask)

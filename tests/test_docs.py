@@ -46,6 +46,8 @@ def files(tmp_path, monkeypatch):
         "english.txt": [left for left, _ in pairs] * 6,
         "en.txt": TEXT.splitlines(),
         "fr.txt": codecs.encode(TEXT, "rot13").splitlines(),
+        "en-labels.txt": SOURCE[:, :4].argmax(axis=1),
+        "fr-labels.txt": SOURCE[TRUTH.argsort(), :4].argmax(axis=1),
         "gold.txt": ["0-0"],
         "list.txt": english[:3],
         "test.txt": [f"{left} {right}" for left, right in zip(english, french, strict=True)],

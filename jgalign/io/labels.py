@@ -37,7 +37,12 @@ def read_label_column(path: Path, table: Table, column: str, max_rows: int | Non
         return _one_a_row(path, _array_labels(path, column, max_rows), len(table.words))
     if content_suffix(path) not in (".csv", ".tsv", *columnar.SUFFIXES):
         raise InputError(path, "has no named columns to take labels from; give them by --labels")
-    labels = read_table(path, max_rows, id_column=column, repeats=True, **options).words
+    try:
+        labels = read_table(path, max_rows, id_column=column, repeats=True, **options).words
+    except InputError as error:
+        # The labels are read as if they were ids, so the reader's advice on --id-column does not apply.
+        fault = str(error).partition("; give --id-column")[0]
+        raise InputError("--label-column", fault) from None
     if all(map(is_number, labels)):
         numbers = np.array([label.replace(",", ".") for label in labels], np.float32)
         if (table.vectors == numbers[:, None]).all(axis=0).any():
