@@ -22,10 +22,10 @@ CASES = {
     "noisy means": (100, 16, 16, 1.0, 1.0),
     "zero means": (100, 16, 16, 0.0, 0.0),
     "equal spectra": (100, 16, 16, 0.05, 0.0),
-    "strong means": (100, 16, 16, 1.0, 0.0),
     "rank 4": (20, 32, 4, 1.0, 0.0),
     "rank 4, weak means": (20, 32, 4, 0.05, 0.0),
-    "rank 4, full estimates": (20, 32, 4, 1.0, 0.0),
+    "rank 4, from_covariance": (20, 32, 4, 1.0, 0.0),
+    "rank 4, from_samples": (20, 32, 4, 1.0, 0.0),
 }
 VARIANTS = ("covariances", "means alone", "shuffled", "unrelated")
 
@@ -41,11 +41,13 @@ def population(random, case):
 def estimated(random, case, means, factors):
     rows, dimension, rank, spread, noise = CASES[case]
     draws = means[:, None] + random.normal(size=(rows, DRAWS, rank)) @ factors.mT
-    if "full estimates" in case:
-        draws += 0.1 * random.normal(size=draws.shape)
+    if "from_samples" in case:
+        return Embedding.from_samples(draws.reshape(-1, dimension).astype("f4"), np.arange(rows).repeat(DRAWS))
     means = draws.mean(axis=1)
     _, lengths, axes = np.linalg.svd((draws - means[:, None]) / DRAWS**0.5, full_matrices=False)
-    factors = (axes.mT * lengths[:, None])[..., : dimension if "full estimates" in case else rank]
+    factors = (axes.mT * lengths[:, None])[..., :rank]
+    if "from_covariance" in case:
+        return Embedding.from_covariance(means.astype("f4"), (factors @ factors.mT).astype("f4"))
     means = means * (spread > 0) + noise * random.normal(size=means.shape)
     return Embedding(means.astype("f4"), None, factors.astype("f4"))
 
@@ -102,7 +104,8 @@ def main():
     for case in options.cases:
         for variant in options.variants:
             runs = np.array([run(case, variant, seed) for seed in range(options.seeds)], float)
-            cells = [f"{count:.0f}" for count in runs[:, :3].sum(0)] + [f"{mean:.2f}" for mean in runs[:, 3:].mean(0)]
+            cells = [f"{count:.0f} of {options.seeds}" for count in runs[:, :3].sum(0)]
+            cells += [f"{mean:.2f}" for mean in runs[:, 3:].mean(0)]
             print(f"| {case} | {variant} | {' | '.join(cells)} |", flush=True)
 
 

@@ -33,8 +33,12 @@ class Embedding(NamedTuple):
     @staticmethod
     @usual_promotion
     def from_covariance(mean: Float[Array, "n d"], covariance: Float[Array, "n d d"]) -> "Embedding":
-        """Gaussians with full, positive definite covariances."""
-        return Embedding(mean, None, jnp.linalg.cholesky(covariance))
+        """Gaussians with full covariances. A singular one gets a ridge the size of its rounding errors."""
+        covariance = as_vectors(covariance, "covariance")
+        singular = jnp.isnan(jnp.linalg.cholesky(jax.lax.stop_gradient(covariance))).any(axis=(-2, -1))
+        ridge = jnp.where(singular, 4 * jnp.finfo(covariance.dtype).eps * jnp.linalg.trace(covariance), 0)
+        identity = jnp.eye(covariance.shape[-1], dtype=covariance.dtype)
+        return Embedding(mean, None, jnp.linalg.cholesky(covariance + ridge[..., None, None] * identity))
 
     @staticmethod
     @usual_promotion

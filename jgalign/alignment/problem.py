@@ -23,7 +23,7 @@ from jgalign.ops.normalise import average, standardised, unit
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
 from jgalign.ops.spectral import principal_axes, whitened
-from jgalign.retrieval.covariances import as_factor, effective_rank, have_factors, traces
+from jgalign.retrieval.covariances import as_factor, effective_rank, have_factors, is_empty, traces
 from jgalign.settings import check_static
 
 # A cloud keeps this many principal axes. The transport starts and the verdict use the first half of them. The
@@ -273,6 +273,8 @@ def cloud(
     """
     geometry, words = chosen_geometry(config.geometry, dimension), min(config.most_words, len(embedding.mean))
     mask = jnp.ones(len(embedding.mean), bool) if mask is None else mask
+    if embedding.factor is not None:
+        mask &= ~is_empty(embedding)
     widths = [_widths(embedding)] if embedding.gaussian else []
     finite = jnp.all(jnp.isfinite(jnp.stack([jnp.sum(embedding.mean**2, axis=1), *widths])) | ~mask)
     embedding = usable(embedding, mask)

@@ -37,6 +37,18 @@ def have_factors(source: Embedding, target: Embedding) -> bool:
     return source.factor is not None and target.factor is not None
 
 
+def has_gaussian(side: Embedding) -> Bool[Array, " n"]:
+    """Which rows are finite, have positive variances, and are not all zeros as an empty class is."""
+    # `usable` sets the mean of an unsound row to zero.
+    sound = usable(side._replace(mean=jnp.where(jnp.isfinite(side.mean), 1, side.mean))).mean[:, 0] > 0
+    return sound & ~is_empty(side)
+
+
+def is_empty(side: Embedding) -> Bool[Array, " n"]:
+    """Which rows hold only zeros, as `Embedding.from_samples` gives for a class with no sample."""
+    return jnp.stack([jnp.all(part.reshape(len(part), -1) == 0, axis=1) for part in side if part is not None]).all(0)
+
+
 def as_factor(gaussians: Embedding) -> Embedding:
     """The Gaussians with only a `factor`, which includes their `variance` unless that would take too much memory."""
     assert gaussians.factor is not None

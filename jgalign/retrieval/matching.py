@@ -8,13 +8,13 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
-from jgalign.embedding import Embedding, as_embedding, as_mask, usable
+from jgalign.embedding import Embedding, as_embedding, as_mask
 from jgalign.mapping import Mapping, check_mapping
 from jgalign.ops.assignment import assign
 from jgalign.ops.compiling import stage
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
-from jgalign.retrieval.covariances import as_factor, gaussian_sides, have_factors
+from jgalign.retrieval.covariances import as_factor, gaussian_sides, has_gaussian, have_factors
 from jgalign.retrieval.odds import Letters
 from jgalign.retrieval.ranking import Words, as_letters, weigh
 from jgalign.retrieval.shortlist import CANDIDATES, shortlist
@@ -87,10 +87,9 @@ def _match(
     gaussian, covariance_rank = have_factors(*sides), None
 
     def present_rows(raw: Embedding, mask: Array | None) -> Array:
-        present = has_vector(raw.mean, "euclidean" if gaussian and not mapping.source.on_sphere else criterion)
+        present = has_vector(raw.mean, criterion)
         if gaussian:
-            # `usable` puts zeros in the place of an unsound row, whatever its mean was.
-            present &= usable(raw._replace(mean=jnp.ones_like(raw.mean))).mean[:, 0] > 0
+            present = has_gaussian(raw) & (present | (not mapping.source.on_sphere))
         return present if mask is None else present & mask
 
     present = present_rows(sides[0], masks[0]), present_rows(sides[1], masks[1])

@@ -16,7 +16,7 @@ from jgalign.ops.control import fetched
 from jgalign.ops.normalise import unit
 from jgalign.ops.promotion import usual_promotion
 from jgalign.retrieval import confidence, spelling
-from jgalign.retrieval.covariances import gaussian_sides, have_factors
+from jgalign.retrieval.covariances import gaussian_sides, has_gaussian, have_factors
 from jgalign.retrieval.criteria import check_one_space, checked_rows, searched_sides
 from jgalign.retrieval.odds import MAX_FREEDOM, SAMPLE, Letters, log_odds
 from jgalign.retrieval.shortlist import Shortlist, shortlist
@@ -125,7 +125,7 @@ def _rank(
 ) -> Ranking:
     covariance_rank = None
     if have_factors(source, target):
-        present = _has_gaussian(source, criterion), _has_gaussian(target, criterion)
+        present = _present_gaussians(source, criterion), _present_gaussians(target, criterion)
         x, y, (source, target), covariance_rank = gaussian_sides(source, target, present, criterion)
     else:
         x, y = searched_sides(source, target, criterion)
@@ -154,9 +154,9 @@ def _rank(
     return Ranking(_only(((rows >= 0) & (rows < sources))[:, None], ranked), aligned)
 
 
-def _has_gaussian(side: Embedding, criterion: MatchCriterion) -> Bool[Array, " n"]:
-    """`has_vector` of the means, except that a zero mean marks no absent row if all the means are zero."""
-    return has_vector(side.mean, criterion) | jnp.all(side.mean == 0)
+def _present_gaussians(side: Embedding, criterion: MatchCriterion) -> Bool[Array, " n"]:
+    """The rows that have a Gaussian. Under CSLS a zero mean marks an absent row, unless all the means are zero."""
+    return has_gaussian(side) & (has_vector(side.mean, criterion) | jnp.all(side.mean == 0))
 
 
 def _only(kept: Array, found: Translations) -> Translations:

@@ -61,6 +61,14 @@ def test_few_gaussians_of_low_rank_determine_what_their_means_leave_open():
     assert cosine(mapping) > 0.99
 
 
+def test_an_empty_class_takes_no_part():
+    source, target, truth = planted(70)
+    source.mean[:3], source.factor[:3] = 0, 0
+    mapping, status = jgalign.align(KEY, source, target)
+    assert (status.verdict, status.words) == ("aligned", 97)
+    np.testing.assert_array_equal(jgalign.match(mapping, source, target).indices, np.r_[-1, -1, -1, truth[3:]])
+
+
 def test_zero_means_leave_the_sign_open():
     source, target, truth = planted(20)
     source, target = (side._replace(mean=0 * side.mean) for side in (source, target))
@@ -138,6 +146,12 @@ def test_a_spherical_part_determines_no_direction(floor):
     values, axes = np.linalg.eigh(np.float64(low_rank) @ low_rank.mT + floor * np.eye(DIMENSION))
     side = Embedding(normal(0, 4, DIMENSION), None, np.float32(axes * np.sqrt(np.abs(values))[:, None]))
     assert jgalign.prepare(side, side, ONLY_COVARIANCES, padded=True).open_directions == 5
+
+
+def test_a_singular_covariance_has_a_factor():
+    low_rank = Embedding(np.zeros((6, 4)), None, normal(0, 6, 4, 2))
+    full = jax.jit(Embedding.from_covariance)(low_rank.mean, np.float32(covariances(low_rank)))
+    np.testing.assert_allclose(covariances(full), covariances(low_rank), atol=1e-4)
 
 
 def test_descriptions_and_shapes_agree_with_whole_matrices():
