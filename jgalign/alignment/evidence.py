@@ -1,6 +1,6 @@
-"""The evidence on a map: what it reaches on words that its fit left out, beside what wrong maps reach."""
+"""The evidence on a map: how well it matches rows that its fit left out, compared with how well wrong maps do."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -27,11 +27,12 @@ from jgalign.ops.spectral import principal_axes
 from jgalign.retrieval.covariances import with_covariances
 from jgalign.retrieval.sides import Side
 
-# Rounds of self-learning before a map is measured. A large cloud settles in two fewer.
-ROUNDS = loop.CURVE_ROUNDS
-# A mirror image that shares this much of the map's translations has found its way back, and is no wrong map.
+# Rounds of self-learning before a map is measured, and the same for a large cloud, which converges sooner.
+ROUNDS, LARGE_ROUNDS = loop.CURVE_ROUNDS, 3
+# A mirror image that ends with this share of the map's matches has converged to the map, and is not counted as wrong.
 RETURNED = 0.5
-# A start is lost if a mirror image comes within this factor of its distance. The other images then get one round.
+# A start has failed if a mirror image's `Plan.distance` is within this factor of its own. To save time, the remaining
+# images then get only one round.
 LOST = 1.1
 # The signs of this many leading principal axes are flipped in every combination, where that is affordable.
 MIRRORED_AXES = 3
@@ -40,7 +41,7 @@ FAR_SAMPLE = 200
 
 
 class Measure(NamedTuple):
-    """One measure for the map, for the best wrong map, and for a space and itself."""
+    """One measure's value for the map, for the best wrong map, and for a space that is compared with itself."""
 
     found: Float[Array, ""]
     wrong: Float[Array, ""]
@@ -52,9 +53,10 @@ class Evidence(NamedTuple):
 
     Attributes:
         points: The share of words whose `measures.relative_gaps` are under 1.
-        twins: The share for which they are under a half.
+        twins: The share of words whose relative gaps are under a half.
         neighbourhoods: The `measures.halves_correlation`; 0 where points are compared by distance.
-        unlearned: The same for the map as it was given, with no word left out; 0 where `kept` leaves no need for it.
+        unlearned: That correlation for the map as it was given, before self-learning. It is computed only if `kept`
+            is under `MIN_KEPT`, and is 0 otherwise.
         overlay: By what share the sides lie closer under the map than under its mirror images, on average.
         far: Of `every_other` known pair, the share whose partner is farther away than half of the target's rows.
         order: The correlation of partners' log ranks, which shows whether the rows are in frequency order.
@@ -82,7 +84,7 @@ class Evidence(NamedTuple):
 
 
 class Examined(NamedTuple):
-    """The evidence on a map, the map that self-learning made of it, and that learning's `Plan.distance` by round."""
+    """The evidence on a map, the map after self-learning, and the `Plan.distance` of each round of that learning."""
 
     evidence: Evidence
     mapping: Mapping
@@ -116,8 +118,8 @@ def examine(
 ) -> Examined:
     """Self-learn from a map and from mirror images of it, and measure each. `dictionary` serves only as a test.
 
-    A `rough` map, which is a start, gets all the rounds and the help of the problem's known pairs. Those stay out of
-    all other learning here, so that they cannot sway the geometry.
+    A start's map is `rough`. It gets all `ROUNDS`, and its self-learning uses the problem's known pairs. Finished maps
+    and mirror images learn without those pairs, so that the evidence from the geometry is independent of them.
     """
     state = loop.placed_state(entered, problem, trial_frames(problem))
     (source, target), dtype = state.spaces, state.mapped[0].dtype
@@ -126,7 +128,6 @@ def examine(
     plan, partners = last.plans[0], last.plans[0].forward[:, 0]
     mutual = source.present & plan.mutual
     kept = average((given.forward[:, 0] == partners).astype(dtype), jnp.where(mutual, plan.forward_weights[:, 0], 0))
-    # A mirror image that has found its way back is no wrong map.
     wrong = average((trials.last.plans[0].forward[..., 0] == partners).T.astype(dtype), source.present) < RETURNED
 
     def measure(values: Array, own: Array | float = 1.0) -> Measure:
@@ -145,7 +146,7 @@ def examine(
     words = jnp.minimum(source.present.sum(dtype=jnp.int32), target.present.sum(dtype=jnp.int32))
 
     def within(gap: float) -> Array:
-        # Only the smaller side can have a partner for every word.
+        """For each trial, the share of the smaller side's rows whose relative gap is under `gap`."""
         counts = [(side < gap).sum(axis=1, dtype=dtype) for side in (forth, back)]
         return jnp.where(source.present.sum() == words, counts[0], counts[1]) / jnp.maximum(words, 1).astype(dtype)
 
@@ -203,49 +204,62 @@ def _with_sign(evidence: Evidence, given: loop.State, last: loop.Info) -> Eviden
 
 
 def _trials(key: PRNGKeyArray, state: loop.State, problem: Problem, rough: Array) -> loop.Learned:
-    """What self-learning makes of the map and, after it, of each mirror image."""
+    """Self-learning from the map, which is the first trial, and then from each mirror image of it."""
     x, y = state.mapped
     size = x.shape[1]
     matcher, fit = problem.geometry.trial_matcher, problem.geometry.trial_fit
     # A symmetry of the cloud keeps its principal axes, so mirror images in those are the likeliest wrong maps.
     images = 2 ** min(size, MIRRORED_AXES) - 1
+    # On the sphere, all the images together may cost as much as one does on `search_words` rows a side.
     affordable = images if problem.by_distance else problem.config.search_words**2 // (len(x) * len(y))
-    count, settling = 1 + min(images, affordable), ROUNDS if affordable > 1 or problem.by_distance else ROUNDS - 2
-    # The other axes are mirrored in a fixed, irregular pattern. The first trial is the map itself.
-    mirrored = np.random.default_rng(0).integers(2, size=(count, size)) * (np.arange(count) > 0)[:, None]
-    mirrored[:, :MIRRORED_AXES] = np.arange(count)[:, None] >> np.arange(min(size, MIRRORED_AXES)) & 1
+    count = 1 + min(images, affordable)
+    settling = ROUNDS if affordable > 1 or problem.by_distance else LARGE_ROUNDS
+    # Trial t flips the leading axes that the bits of t name, and a fixed random half of the other axes.
+    mirrored = np.random.default_rng(0).integers(2, size=(count, size))
+    mirrored[:, :MIRRORED_AXES] = (np.arange(count)[:, None] >> np.arange(min(size, MIRRORED_AXES))) & 1
+    mirrored[0] = 0
     axes = principal_axes(y if problem.by_distance else unit(y), size)[1]
 
     def trial(carry: tuple[Array, Array], signs: Array) -> tuple[tuple[Array, Array], loop.Learned]:
-        (rounds, to_beat), first = carry, jnp.all(signs > 0)
+        rounds, map_distance = carry
+        first = jnp.all(signs > 0)
         known = jax.tree.map(lambda part: jnp.where(rough & first, part, 0), state.known)
         image = state.turned(matmul(axes * signs, axes.T))._replace(known=known)
         learned = loop.learn(key, image, rounds, matcher, fit, split_words)
         distance = learned.last.plans[0].distance
-        lost = rough & ~first & ((rounds == 1) | (distance < LOST * to_beat))
-        return (jnp.where(lost, 1, settling), jnp.where(first, distance, to_beat)), learned
+        lost = rough & ~first & ((rounds == 1) | (distance < LOST * map_distance))
+        return (jnp.where(lost, 1, settling), jnp.where(first, distance, map_distance)), learned
 
     start = jnp.where(rough, ROUNDS, settling), jnp.zeros((), x.dtype)
     return scan(trial, start, jnp.asarray(1 - 2 * mirrored, x.dtype))[1]
 
 
 def _halves(trials: tuple[Points, ...], given: tuple[Points, ...], doubted: Array) -> Float[Array, " trials+2"]:
-    """`measures.halves_correlation` for each trial, for the first one's sides with themselves, and for `given`."""
+    """`measures.halves_correlation`, averaged over both directions, for several comparisons in one compiled loop.
+
+    The result has each trial's source with its target, then each side of the first trial with itself, and last the two
+    `given` sides. That last one is computed only if the map is `doubted`.
+    """
     count, length = len(trials[0].vectors), max(len(side.vectors) for side in given)
 
-    def table(*parts: Any) -> Array:
-        # Padded to one length, either side can stand at either end of one compiled comparison.
-        sides = [jnp.concatenate([learned, own[None]]) for learned, own in parts]
+    def table(field: str) -> Array:
+        """A field of `Points`, indexed by trial and then by side. `given` is the last trial."""
+        sides = [
+            jnp.concatenate([getattr(learned, field), getattr(unlearned, field)[None]])
+            for learned, unlearned in zip(trials, given, strict=True)
+        ]
         padding = [[(0, 0), (0, length - side.shape[1])] + [(0, 0)] * (side.ndim - 2) for side in sides]
         return jnp.stack(list(map(jnp.pad, sides, padding)), axis=1)
 
-    vectors, present = (table(*((trials[side][field], given[side][field]) for side in (0, 1))) for field in (0, 1))
+    vectors, present = table("vectors"), table("present")
 
     def measure(index: Array, found: Array) -> Array:
         place, way = divmod(index, 2)
         own = place == count
         trial = jnp.where(own, 0, jnp.minimum(place, count))
-        side, other = (Points(vectors[trial, i], present[trial, i], given[0].frame) for i in (way, way ^ ~own))
+        other_way = jnp.where(own, way, 1 - way)
+        side, other = (Points(vectors[trial, i], present[trial, i], given[0].frame) for i in (way, other_way))
+        # The principal axes are dealt to the two halves in turn, and the halves swap roles with the direction.
         size = vectors.shape[-1] // 2
         axes = principal_axes(vectors[trial, 1], 2 * size)[1].reshape(-1, size, 2).transpose(2, 0, 1)
         return found.at[place].add(measures.halves_correlation(side, other, jnp.roll(axes, way, axis=0), own) / 2)

@@ -1,4 +1,4 @@
-"""Fits: from the moments of weighted pairs, in closed form, the maps that take both sides into one space."""
+"""Fits: closed-form maps that take both sides into one space, from the moments of weighted pairs."""
 
 import dataclasses
 import itertools
@@ -16,10 +16,10 @@ from jgalign.ops.promotion import usual_promotion
 from jgalign.ops.spectral import matrix_powers
 from jgalign.settings import Scalar
 
-# In a rotation, an axis counts by this power of how much the pairs agree on it.
+# `fit_rotation` scales each axis by this power of its singular value in the pairs' cross-product.
 STRENGTH_POWER = 0.2
 # Artetxe, Labaka and Agirre (2018) weigh an axis by the root of its correlation, and undo all of the whitening.
-# These retrieve better.
+# This power of the correlation and this share of de-whitening retrieve better than theirs.
 CORRELATION_POWER, DEWHITENING = 0.75, 0.5
 
 
@@ -36,7 +36,7 @@ class Moments(NamedTuple):
     @staticmethod
     @usual_promotion
     def of(source: Float[Array, "n d"], target: Float[Array, "n e"], weights: Float[Array, " n"]) -> "Moments":
-        """From paired rows."""
+        """The moments of paired rows."""
         return Moments.of_plan(source, target, weights[:, None] * target, weights, weights)
 
     @staticmethod
@@ -48,19 +48,19 @@ class Moments(NamedTuple):
         rows: Float[Array, " n"],
         columns: Float[Array, " m"],
     ) -> "Moments":
-        """From a plan's product with the target, its row sums and its column sums."""
+        """The moments under a plan P, from `partners` = P @ target and P's row sums and column sums."""
         squares = matmul(source.T * rows, source), matmul(source.T, partners), matmul(target.T * columns, target)
         return Moments(*squares, matmul(rows, source), matmul(columns, target), rows.sum())
 
     @usual_promotion
     def means(self) -> "Moments":
-        """The sums as means, with the weight as it was."""
+        """The sums divided by the total weight. `weight` itself stays the total."""
         total = jnp.maximum(self.weight, jnp.finfo(self.weight.dtype).eps)
         means: Moments = jax.tree.map(lambda part: part / total, self)
         return means._replace(weight=total)
 
     def swapped(self) -> "Moments":
-        """With source and target exchanged."""
+        """The moments with source and target exchanged."""
         return Moments(self.target, self.cross.T, self.source, self.target_sum, self.source_sum, self.weight)
 
 
@@ -73,7 +73,7 @@ def _onto_smaller(fit: Callable[[Moments], Mapping], moments: Moments) -> Mappin
 
 @usual_promotion
 def fit_rotation(moments: Moments) -> Mapping:
-    """Procrustes, in which the axes that the pairs hardly agree on count for less."""
+    """Procrustes, after which the axes on which the pairs hardly agree are scaled down."""
 
     def fit(means: Moments) -> Mapping:
         exponents = (STRENGTH_POWER - 1) / 2, STRENGTH_POWER / 2
@@ -105,9 +105,12 @@ def fit_reweighted(
 ) -> Mapping:
     """Whiten each side, turn them onto each other, weigh each axis by its correlation, and partly de-whiten.
 
-    `power` is that of the correlation, and `dewhitening` the share of the whitening that is undone. Each side gets
-    back its own spread, which keeps self-learning near a rotation. At an `alike` of 1 both get back the same, and
-    pairs that any linear map relates come out equal.
+    Args:
+        moments: Those of the pairs.
+        power: Each axis is scaled by this power of its canonical correlation.
+        dewhitening: The share of the whitening that is undone.
+        alike: At 0, each side is de-whitened by its own covariance, which keeps self-learning near a rotation. At 1
+            both are de-whitened by the average, and pairs that any linear map relates come out equal.
     """
 
     def fit(means: Moments) -> Mapping:
@@ -117,12 +120,16 @@ def fit_reweighted(
         cross = matmul(matmul(source_white, means.cross), target_white)
         inverse, weights = matrix_powers(matmul(cross.T, cross), (-0.5, power / 2))
         turn = matmul(cross, inverse)
-        backs = [matmul(matmul(turn.T, source_back), turn), target_back]
-        backs = [back + alike * (other - back) / 2 for back, other in (backs, backs[::-1])]
+        source_back = matmul(matmul(turn.T, source_back), turn)
+        backs = (
+            source_back + alike * (target_back - source_back) / 2,
+            target_back + alike * (source_back - target_back) / 2,
+        )
         left, right = (
             matmul(matmul(white, weights), back)
             for white, back in zip((matmul(source_white, turn), target_white), backs, strict=True)
         )
+        # The fidelity is the squared correlation of partners in the shared space.
         products = [(left, means.source, left), (left, means.cross, right), (right, means.target, right)]
         first, both, second = (jnp.sum(one * matmul(middle, other)) for one, middle, other in products)
         fidelity = jnp.minimum(both**2 / jnp.where(first * second > 0, first * second, 1), 1)
@@ -140,15 +147,17 @@ def explained(moments: Moments) -> Float[Array, ""]:
 
 @usual_promotion
 def fit_jointly(*pairs: Moments) -> list[SpaceMap]:
-    """`fit_reweighted` for many spaces, from the moments of the first with each later one, of the second, and so on.
+    """`fit_reweighted` for many spaces, from the moments of every two in the order of `itertools.combinations`.
 
     The shared axes are the leading eigenvectors of the matrix of all whitened cross-correlations.
     """
+    # n spaces make n (n - 1) / 2 pairs.
     count = math.isqrt(2 * len(pairs)) + 1
     means = dict(zip(itertools.combinations(range(count), 2), map(Moments.means, pairs), strict=True))
     means |= {(j, i): pair.swapped() for (i, j), pair in means.items()}
     whites, backs = [], []
     for i in range(count):
+        # A space's covariance and weight are averaged over the pairs that it is in.
         own = jax.tree.map(
             lambda *parts: sum(parts) / len(parts),
             *((means[i, j].source, means[i, j].weight) for j in range(count) if j != i),
@@ -177,7 +186,10 @@ def fit_jointly(*pairs: Moments) -> list[SpaceMap]:
 def _whitening(
     squares: Float[Array, "d d"], pairs: Float[Array, ""], undone: float = DEWHITENING
 ) -> tuple[Float[Array, "d d"], Float[Array, "d d"]]:
-    """From the mean of xᵀx over so many pairs: what whitens x, and what undoes a share of that and keeps its length."""
+    """The whitening matrix for the mean `squares` xᵀx of some `pairs`, and a matrix that undoes the share `undone`.
+
+    The second is scaled so that the two together keep the mean squared length of x.
+    """
     size, total = len(squares), jnp.trace(squares) + jnp.finfo(squares.dtype).eps
     # The ridge grows as pairs get few for the dimension, where whitening would fit their noise.
     ridge = total / size * (size / pairs + 1e-3)

@@ -1,4 +1,4 @@
-"""Matchers: from two sides in one space, the weighted pairs that self-learning uses as its dictionary."""
+"""Matchers: they pair the rows of two sides in one space, which gives self-learning its weighted dictionary."""
 
 from typing import NamedTuple
 
@@ -29,9 +29,9 @@ class Plan(NamedTuple):
 
     Attributes:
         forward: Each source word's nearest target words, the best first.
-        forward_weights: What those pairs weigh.
+        forward_weights: The weights of those pairs.
         backward: Each target word's nearest source words, the best first.
-        backward_weights: What those pairs weigh.
+        backward_weights: The weights of those pairs.
         distance: The mean squared distance from a word to its nearest neighbour on the other side.
     """
 
@@ -89,9 +89,9 @@ def gaps(vectors: Float[Array, "n d"], others: Points, rows: Int[Array, "n k"]) 
 
 
 def ranked_candidates(source: Points, target: Points, *, csls: bool) -> tuple[Neighbours, Neighbours, Float[Array, ""]]:
-    """Each side's ten nearest on the other, the best first by CSLS or by distance, and `Plan.distance`.
+    """Each row's ten nearest rows on the other side, the best first by CSLS or by distance, and `Plan.distance`.
 
-    An absent word has only scores of -inf.
+    All the scores of an absent row are -inf.
     """
     return search_both_ways(_side(source), _side(target), "csls" if csls else "euclidean")
 
@@ -110,13 +110,14 @@ def softened(found: Neighbours, distance: Float[Array, ""]) -> Float[Array, "n k
 def mutual_matches(source: Points, target: Points) -> Plan:
     """Pair the points that are each other's nearest by distance. Other points get no weight."""
     forward, backward, distance = ranked_candidates(source, target, csls=False)
-    none = jnp.zeros_like(forward.scores), jnp.zeros_like(backward.scores)
-    plan = Plan(forward.indices, none[0], backward.indices, none[1], distance)
+    plan = Plan(
+        forward.indices, jnp.zeros_like(forward.scores), backward.indices, jnp.zeros_like(backward.scores), distance
+    )
     paired = plan.mutual & jnp.isfinite(forward.scores[:, 0])
     # Two unrelated points can be each other's nearest too. Such an outlier would dominate a least-squares fit.
     typical = median(-forward.scores[:, 0], paired) + jnp.finfo(distance.dtype).eps ** 2
     weights = jnp.where(paired, 1 / (1 + (forward.scores[:, 0] / (OUTLIER_DISTANCE * typical)) ** 2), 0)
-    return plan._replace(forward_weights=none[0].at[:, 0].set(weights))
+    return plan._replace(forward_weights=plan.forward_weights.at[:, 0].set(weights))
 
 
 @usual_promotion

@@ -14,9 +14,10 @@ from jgalign.ops.products import matmul
 def relative_gaps(
     side: Points, other: Points, nearest: Int[Array, "n k"], neighbours: Int[Array, "m l"]
 ) -> Float[Array, " n"]:
-    """A word's distance to the nearest on the `other` side, over that one's distance to its own nearest `neighbours`.
+    """Each row's distance to its nearest row on the `other` side, over that row's distance to its own nearest one.
 
-    In a copy it is near 0, and in another sample of the same cloud about 1. `nearest` holds the candidates.
+    The ratio is near 0 for a copy, and about 1 for another sample of the same cloud. `nearest` lists each row's
+    candidates on the other side, and `neighbours` the candidates of the other side's rows among themselves.
     """
     own = gaps(other.vectors, other, neighbours)
     spacing = jnp.min(own, axis=1, where=own > 0, initial=jnp.inf)
@@ -28,9 +29,10 @@ def relative_gaps(
 def halves_correlation(
     side: Points, other: Points, axes: Float[Array, "2 d h"], own: Bool[Array, ""] | bool = False
 ) -> Float[Array, ""]:
-    """How alike two halves of the `axes` rank the 20 words of the `other` side that the first half finds nearest.
+    """The mean correlation of a row's cosines with its 20 nearest `other` rows, as two halves of the `axes` give them.
 
-    Where only clusters match, the order within one is chance. If both sides are one, `own` leaves a word itself out.
+    The first half chooses the 20 rows. If only clusters match, their order in the second half is random, and the result
+    is 0. `own` says that both sides are the same, so that a row is not its own neighbour.
     """
     (x, x_rest), (y, y_rest) = (unit(matmul(points.vectors, axes)) for points in (side, other))
     absent = jnp.where(other.present, 0, -jnp.inf).astype(x.dtype)
@@ -42,9 +44,9 @@ def halves_correlation(
 
 
 def rank_correlations(plan: Plan, source: Points, target: Points) -> Float[Array, " 2"]:
-    """The correlation of mutual partners' log ranks, and what is left of it beyond the ranks of their runners-up.
+    """The correlation of mutual partners' log ranks, and their partial correlation given the runners-up's ranks.
 
-    A wrong map can match frequent topics with frequent topics, and so has much of the first, but little of the second.
+    A wrong map can match frequent topics with frequent topics. That raises the correlation, but hardly the partial one.
     """
     rows, columns, partners = log_ranks(source), log_ranks(target), plan.forward[:, 0]
     paired = plan.mutual & source.present
@@ -56,7 +58,7 @@ def rank_correlations(plan: Plan, source: Points, target: Points) -> Float[Array
 
 
 def covered(sure: Bool[Array, " n"], side: Points, neighbours: Int[Array, "n k"]) -> Float[Array, ""]:
-    """The share of a side that has a `sure` word among its `neighbours`, beside what an even spread of those gives."""
+    """The share of rows with a `sure` row among their `neighbours`, over that share if sure rows lay at random."""
     dtype = side.vectors.dtype
     evenly = 1 - (1 - average(sure.astype(dtype), side.present)) ** neighbours.shape[1]
     found = average(sure[neighbours].any(axis=1).astype(dtype), side.present)
