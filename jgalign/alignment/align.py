@@ -11,7 +11,7 @@ from jax.tree_util import Partial
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, PRNGKeyArray
 
-from jgalign.alignment import driver, paper, schedule
+from jgalign.alignment import driver, finishes, paper, schedule
 from jgalign.alignment.class_pairs import pairs_within_classes
 from jgalign.alignment.config import Config, PaperConfig
 from jgalign.alignment.gaussians import better_run, covariance_config
@@ -287,19 +287,19 @@ def _compiled(method: Callable[..., State], key: PRNGKeyArray, inputs: tuple[Any
 def _default(
     key: PRNGKeyArray, problem: Problem, starts: list[Start], spelling: Partial | None, progress: Progress
 ) -> State:
-    finishes = [schedule.refinement(spelling), *schedule.other_orders(problem)]
-    return driver.run(key, problem, starts, finishes, spelling, progress)
+    steps = [finishes.refinement(spelling), *finishes.other_orders(problem)]
+    return driver.run(key, problem, starts, steps, spelling, progress)
 
 
 def _paper(key: PRNGKeyArray, problem: Problem, config: PaperConfig, progress: Progress) -> State:
     def train(key: PRNGKeyArray, problem: Problem, _: State) -> Mapping:
         return paper.train(key, problem.source.embedding, problem.target.embedding, config, progress)
 
-    finishes = [schedule.first_finish(Partial(train), "convex start"), *schedule.other_orders(problem)]
-    state = driver.run(key, problem, [], finishes, None, progress)
+    steps = [finishes.first_finish(Partial(train), "convex start"), *finishes.other_orders(problem)]
+    state = driver.run(key, problem, [], steps, None, progress)
     return state._replace(status=state.status._replace(starts=np.int32(1)))  # type: ignore[arg-type]
 
 
 def _given(key: PRNGKeyArray, problem: Problem, mapping: Mapping, progress: Progress) -> State:
-    finishes = [schedule.first_finish(Partial(schedule.given, mapping)), *schedule.other_orders(problem)]
-    return driver.run(key, problem, [], finishes, None, progress)
+    steps = [finishes.first_finish(Partial(schedule.given, mapping)), *finishes.other_orders(problem)]
+    return driver.run(key, problem, [], steps, None, progress)

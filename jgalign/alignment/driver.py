@@ -17,12 +17,13 @@ from jaxtyping import Array, Int, PRNGKeyArray
 from jgalign.alignment import verdict
 from jgalign.alignment.copies import outside_copy
 from jgalign.alignment.evidence import enter, every_other, examine, trial_frames
+from jgalign.alignment.finishes import Finish, refinement_for
 from jgalign.alignment.problem import Dictionary, Problem
 from jgalign.alignment.refinement import loop
 from jgalign.alignment.rules import Rule
-from jgalign.alignment.schedule import Finish, Start
+from jgalign.alignment.schedule import Start
 from jgalign.alignment.spelling import Spelling, with_guesses
-from jgalign.alignment.state import Best, Curves, Pairs, State, View
+from jgalign.alignment.state import Best, Curves, Pairs, Refinement, State, View
 from jgalign.alignment.status import no_status
 from jgalign.mapping import Mapping, check_mapping
 from jgalign.ops.compiling import stage
@@ -70,7 +71,7 @@ def _first_state(problem: Problem, starts: Sequence[Start]) -> State:
     view: Any = np.int32(0), np.int32(Pairs.GIVEN), masks
     curves: Any = np.zeros(count, bool), np.zeros(count, dtype), np.zeros((count, loop.CURVE_ROUNDS), dtype)
     return State(
-        Best(mapping, status, np.array(-np.inf, dtype), View(*view), np.False_, np.False_),
+        Best(mapping, status, np.array(-np.inf, dtype), View(*view), np.int32(0)),
         mapping,
         status,
         Curves(*curves),
@@ -137,8 +138,10 @@ def _step(
     sure = status.matched & (status.rule != Rule.CONFIRMED.value)
     pairs = xp.where(sure & (view.pairs == Pairs.HALF.value), np.int32(Pairs.GIVEN), view.pairs)
     pairs = xp.where(sure & status.disputed, np.int32(Pairs.NONE), pairs)
-    standing = verdict.start_standing(status, evidence, distances[-1])
-    candidate = Best(learned, status, standing, view._replace(pairs=pairs), field("costly"), field("mixture"))
+    suggested = field("refinement", np.int32)
+    standing = verdict.start_standing(status, evidence, suggested == Refinement.TRANSPORT.value)
+    refinement = refinement_for(suggested, status, verdict.exact_partners(evidence), pairs)
+    candidate = Best(learned, status, standing, view._replace(pairs=pairs), refinement)
     better_start = ~state.curves.made.any() | (standing > best.standing)
     better_finish = field("replaces") | (verdict.standing(status) > verdict.standing(state.status))
     here = xp.arange(starts) == index

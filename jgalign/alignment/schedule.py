@@ -1,22 +1,16 @@
-"""The default method, as a list of starts and a list of the steps that finish the best one."""
+"""The default method, as a list of starts, each with the condition under which it is made."""
 
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 from jax.tree_util import Partial
 from jaxtyping import Array, Bool, PRNGKeyArray
 
 from jgalign.alignment.problem import Problem
-from jgalign.alignment.refinement import refine, refine_mixture
-from jgalign.alignment.refinement.feedback import feed_back
-from jgalign.alignment.rules import CLEAR_CONTRAST, Code, Rule, pairs_hold
-from jgalign.alignment.spelling import Spelling, with_guesses
+from jgalign.alignment.rules import CLEAR_CONTRAST, Rule, pairs_hold
 from jgalign.alignment.starts import (
     Recipe,
     cluster_start,
@@ -27,26 +21,22 @@ from jgalign.alignment.starts import (
 )
 from jgalign.alignment.starts.patches import suits_patches
 from jgalign.alignment.starts.spectra import Invariants, spectrum_start
-from jgalign.alignment.state import Pairs, State
+from jgalign.alignment.state import Pairs, Refinement, State
 from jgalign.alignment.status import Status
 from jgalign.mapping import Mapping
-from jgalign.ops.control import fetched, traced, when
+from jgalign.ops.control import fetched
 from jgalign.settings import static
 
 StartFunction = Callable[[PRNGKeyArray, Problem], Mapping]
 Condition = Callable[[State, Problem], Bool[Array, ""]]
-# A pair with less contrast than this is hard, and goes on gaining in a thorough refinement.
-EASY_CONTRAST = 0.55
 # With known pairs for this share of the rows, a longer search or refinement has nothing to add.
 AMPLE_PAIRS = 1 / 8
-# The `rounds` and the `averaged` rounds of `refine_mixture` after the search.
-MIXTURE_ROUNDS = 20, 20
 
 
 def until_clear(state: State, problem: Problem) -> Bool[Array, ""]:
     """Whether a better start is worth looking for. A map that needed confirmation may be only partly right."""
     status = state.best.status
-    clear = (status.contrast >= CLEAR_CONTRAST) | (status.rule == Rule.TIE_BROKEN.value) | _ample_pairs(status)
+    clear = (status.contrast >= CLEAR_CONTRAST) | (status.rule == Rule.TIE_BROKEN.value) | ample_pairs(status)
     return ~(status.matched & clear)
 
 
@@ -62,24 +52,26 @@ def until_clear_if_unordered(state: State, problem: Problem) -> Bool[Array, ""]:
 
 def until_clear_if_large_and_unordered(state: State, problem: Problem) -> Bool[Array, ""]:
     """The same for a start that needs thousands of rows."""
-    return until_clear_if_unordered(state, problem) & _large(problem)
+    return until_clear_if_unordered(state, problem) & large(problem)
 
 
 def until_aligned_if_large(state: State, problem: Problem) -> Bool[Array, ""]:
     """Whether no start is aligned yet, and both sides have enough rows for a costly one."""
-    return ~state.best.status.matched & _large(problem)
+    return ~state.best.status.matched & large(problem)
 
 
 def if_partial(state: State, problem: Problem) -> Bool[Array, ""]:
     """Whether the best map fits only a part of one side."""
-    return (state.best.status.rule == Rule.PARTIAL.value) & _large(problem)
+    return (state.best.status.rule == Rule.PARTIAL.value) & large(problem)
 
 
-def _ample_pairs(status: Status) -> Bool[Array, ""]:
+def ample_pairs(status: Status) -> Bool[Array, ""]:
+    """Whether the known pairs hold, and are so many that a longer search has nothing to add."""
     return pairs_hold(status) & (status.pairs >= AMPLE_PAIRS * status.words)
 
 
-def _large(problem: Problem) -> Bool[Array, ""]:
+def large(problem: Problem) -> Bool[Array, ""]:
+    """Whether both sides have the thousands of rows that some stages need."""
     source, target = (fetched(cloud.present)[1].sum() >= problem.config.start_words for cloud in problem.clouds)
     return source & target
 
@@ -96,8 +88,7 @@ class Start:
         order: Which of the clouds' `orders` stands for frequency.
         pairs: Which pairs the start takes for known.
         without_copy: Whether it leaves out the part of a side that the best map so far fits.
-        costly: Whether a pair that needs this start is hard, and gets a thorough refinement.
-        mixture: Whether a pair that is best served by this start is refined by `refine_mixture` first.
+        refinement: What suits a pair for which this start is the best. The evidence can overrule it.
     """
 
     make: StartFunction
@@ -105,8 +96,7 @@ class Start:
     order: int = static(0)
     pairs: Pairs = static(Pairs.GIVEN)
     without_copy: bool = static(False)
-    costly: bool = static(False)
-    mixture: bool = static(False)
+    refinement: Refinement = static(Refinement.NEIGHBOURS)
 
 
 def _transport(order: int = 0, **recipe: float) -> Start:
@@ -114,8 +104,8 @@ def _transport(order: int = 0, **recipe: float) -> Start:
 
 
 CLUSTER_STARTS = (
-    Start(Partial(cluster_start, grow=True), until_clear_if_large_and_unordered, mixture=True),
-    Start(Partial(cluster_start, grow=False), until_clear_if_unordered),
+    Start(Partial(cluster_start, grow=True), until_clear_if_large_and_unordered, refinement=Refinement.MIXTURE),
+    Start(Partial(cluster_start, grow=False), until_clear_if_unordered, refinement=Refinement.TRANSPORT),
 )
 TRANSPORT_STARTS = (
     _transport(),
@@ -159,11 +149,11 @@ def default_starts(problem: Problem, *, words: bool = False) -> list[Start]:
     if problem.geometry.on_sphere:
         # A cluster start holds out half of the known pairs, so that they can confirm a coarse map.
         guidance = (Pairs.HALF, Pairs.NONE) if known else (Pairs.GIVEN,)
-        clusters = CLUSTER_STARTS if _can_be_large(problem) else CLUSTER_STARTS[1:]
+        clusters = CLUSTER_STARTS if can_be_large(problem) else CLUSTER_STARTS[1:]
         starts += [replace(start, pairs=pairs) for start in clusters for pairs in guidance]
     starts += itertools.islice(transport, transport_count)
-    if _has_costly_starts(problem):
-        component = Start(component_start, until_aligned_if_large, costly=True)
+    if has_costly_starts(problem):
+        component = Start(component_start, until_aligned_if_large, refinement=Refinement.THOROUGH)
         if words:
             spelled = [replace(component, make=dictionary_start), component, component]
             spelled = [replace(start, pairs=Pairs.SPELLED) for start in spelled]
@@ -184,13 +174,14 @@ def _transport_starts(problem: Problem) -> Iterator[Start]:
             yield Start(make, until_clear_if_ordered if by_file_order else until_clear, order)
 
 
-def _can_be_large(problem: Problem) -> bool:
-    """Whether the shapes allow `_large` to hold. If not, the steps that need it stay out of the program."""
+def can_be_large(problem: Problem) -> bool:
+    """Whether the shapes allow `large` to hold. If not, the steps that need it stay out of the program."""
     return min(len(cloud.present) for cloud in problem.clouds) >= problem.config.start_words
 
 
-def _has_costly_starts(problem: Problem) -> bool:
-    return problem.config.costly_starts > 0 and _can_be_large(problem) and problem.geometry.on_sphere
+def has_costly_starts(problem: Problem) -> bool:
+    """Whether the default list has component starts."""
+    return problem.config.costly_starts > 0 and can_be_large(problem) and problem.geometry.on_sphere
 
 
 def listed_starts(
@@ -237,78 +228,3 @@ def given(mapping: Mapping, *_: object) -> Mapping:
 def _unpadded(counts: tuple[int, int]) -> Callable[..., Mapping]:
     """Calls a user's function, which sees the rows as they were given."""
     return lambda start, key, problem: start(key, problem.cut(counts))
-
-
-class Finish(NamedTuple):
-    """A step after the search. Its map is judged as it is, and becomes the result if that verdict is the best so far.
-
-    Attributes:
-        make: A function `(key, problem, state) -> Mapping`. The problem is as the best start saw it.
-        needed: As in `Start`.
-        order: Which of the clouds' `orders` stands for frequency in the verdict.
-        replaces: Whether the map becomes the result whatever its verdict.
-        name: What the progress line calls the step.
-    """
-
-    make: Partial
-    needed: Condition
-    order: int = 0
-    replaces: bool = False
-    name: str = "refinement"
-
-
-def first_finish(make: Partial, name: str = "refinement") -> Finish:
-    """The step that makes the first finished map."""
-    return Finish(make, lambda *_: np.True_, replaces=True, name=name)  # type: ignore[arg-type]
-
-
-def refinement(spelling: Callable[[], Spelling] | None) -> Finish:
-    """The refinement of the best start."""
-    return first_finish(Partial(functools.partial(_refined, spelling)))
-
-
-def other_orders(problem: Problem) -> list[Finish]:
-    """Verdicts on the same map under each other guess at the frequent rows, where the verdict cannot see all rows."""
-    if max(len(cloud.present) for cloud in problem.clouds) <= problem.config.search_words:
-        return []
-    return [
-        Finish(Partial(_unchanged), _if_undecided, order, name="verdict")
-        for order in range(1, len(problem.source.orders))
-    ]
-
-
-def _unchanged(key: PRNGKeyArray, problem: Problem, state: State) -> Mapping:
-    return state.mapping
-
-
-def _if_undecided(state: State, problem: Problem) -> Bool[Array, ""]:
-    status = state.status
-    return (status.code != Code.NOT_FINITE.value) & ~status.matched & ~status.ordered
-
-
-def _mixed(key: PRNGKeyArray, mapping: Mapping, problem: Problem, wanted: Bool[Array, ""]) -> Mapping:
-    """`refine_mixture` if it is `wanted`, and else `mapping`, which under a transformation needs the same shape."""
-    if traced(wanted):
-        padding = (0, 0), (0, problem.source.axes.shape[1] - mapping.source.matrix.shape[1])
-        mapping = Mapping(*(replace(side, matrix=jnp.pad(side.matrix, padding)) for side in mapping))
-    return when(wanted, lambda key: refine_mixture(key, mapping, problem, *MIXTURE_ROUNDS), key, mapping)
-
-
-def _refined(spelling: Callable[[], Spelling] | None, key: PRNGKeyArray, problem: Problem, state: State) -> Mapping:
-    best, config, mapping = state.best, problem.config, state.best.mapping
-    if problem.geometry.on_sphere and _can_be_large(problem):
-        mapping = _mixed(key, mapping, problem, best.mixture)
-    if problem.by_distance or not config.costly_starts:
-        return refine(key, mapping, problem)
-    trusted_pairs = (best.view.pairs != Pairs.NONE.value) & _ample_pairs(best.status)
-    clear = (best.status.contrast >= EASY_CONTRAST) & ~best.costly
-    hard = best.status.matched & ~clear & ~trusted_pairs & ~best.mixture & (best.status.rule != Rule.CONFIRMED.value)
-    mapping = refine(key, mapping, problem, thorough=hard)
-    if spelling is None or config.orthogonal or not _has_costly_starts(problem):
-        return mapping
-
-    def fed_back(mapping: Mapping) -> Mapping:
-        guessed = with_guesses(problem, spelling(), best.view.pairs != Pairs.SPELLED.value)
-        return feed_back(mapping, guessed, spelling())
-
-    return when(hard & _large(problem), fed_back, mapping, mapping)

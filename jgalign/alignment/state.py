@@ -18,6 +18,15 @@ class Pairs(enum.IntEnum):
     HALF = 3
 
 
+class Refinement(enum.IntEnum):
+    """How the best start is refined. `refine` serves the first two, and also follows `refine_mixture`."""
+
+    NEIGHBOURS = 0
+    THOROUGH = 1
+    MIXTURE = 2
+    TRANSPORT = 3
+
+
 class Curves(NamedTuple):
     """How each start went, in the order of the list of starts. One that was not made has zeros.
 
@@ -48,14 +57,13 @@ class View(NamedTuple):
 
 
 class Best(NamedTuple):
-    """The best start so far: what self-learning made of it, its verdict and standing, and how its `Start` was set."""
+    """The best start so far: its self-learned map, its verdict and standing, its view, and its `Refinement`."""
 
     mapping: Mapping
     status: Status
     standing: Float[Array, ""]
     view: View
-    costly: Bool[Array, ""]
-    mixture: Bool[Array, ""]
+    refinement: Int[Array, ""]
 
 
 class State(NamedTuple):

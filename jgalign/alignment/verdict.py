@@ -26,6 +26,8 @@ MIN_RANGE = 0.08
 BETTER_AS_GIVEN = 1.2
 # By chance, half of the known pairs are far apart. They dispute a map only if half as many are.
 DISPUTED_FAR = 0.25
+# Wrongly paired clusters reach a contrast of this over the root of the number of rows.
+CONTRAST_NOISE = 14.0
 
 
 def conclude(evidence: Evidence, held_out_pairs: Bool[Array, ""] | bool = False) -> Status:
@@ -35,7 +37,7 @@ def conclude(evidence: Evidence, held_out_pairs: Bool[Array, ""] | bool = False)
     points, words = evidence.points, evidence.words
     copy_contrast, copy_significance = _gain(points._replace(wrong=MINGLED_BY_CHANCE * points.own), words)
     # Where rows have no exact partners, two good maps translate differently, and the given one may be the better.
-    inexact = _gain(points, words)[0] < MIN_CONTRAST
+    inexact = ~exact_partners(evidence)
     facts = Facts(
         finite=evidence.finite,
         contrast=contrast,
@@ -91,18 +93,20 @@ def standing(status: Status) -> Float[Array, ""]:
     return xp.where(status.matched, status.contrast + 2, finite)  # type: ignore[no-any-return]
 
 
-def start_standing(status: Status, evidence: Evidence, distance: Float[Array, ""]) -> Float[Array, ""]:
-    """`standing` for a start whose held-out rows lie at this mean squared `distance` from the other side.
+def start_standing(status: Status, evidence: Evidence, by_transport: Bool[Array, ""]) -> Float[Array, ""]:
+    """`standing` for a start. One that was chosen `by_transport` cost is only beaten by a contrast beyond noise.
 
-    Below a significant contrast, contrast is noise. There the closer fit wins, unless known pairs speak against it.
-    A confirmed map comes after those whose single rows are matched, and before all others.
+    Among such starts, and among confirmed ones, the share of far pairs decides.
     """
-    xp, (status, evidence, distance) = fetched((status, evidence, distance))
-    coarse = (status.rule == Rule.CLUSTERS.value) | (status.rule == Rule.CHANCE.value)
-    closeness = -distance - evidence.far
-    return xp.where(
-        status.rule == Rule.CONFIRMED.value, 1 + xp.exp(closeness), xp.where(coarse, closeness - 1, standing(status))
-    )  # type: ignore[no-any-return]
+    xp, (status, evidence, by_transport) = fetched((status, evidence, by_transport))
+    noise = xp.minimum(CONTRAST_NOISE / xp.sqrt(xp.maximum(status.words, 1).astype(status.contrast.dtype)), 1)
+    coarse = xp.where(by_transport & ~status.matched, noise * (2 - evidence.far), standing(status))
+    return xp.where(status.rule == Rule.CONFIRMED.value, 2 - evidence.far, coarse)  # type: ignore[no-any-return]
+
+
+def exact_partners(evidence: Evidence) -> Bool[Array, ""]:
+    """Whether many rows lie nearer to a row of the other side than that row's own neighbours do."""
+    return _gain(evidence.points, evidence.words)[0] >= MIN_CONTRAST
 
 
 def _strongest(evidence: Evidence) -> tuple[Measure, tuple[Array, Array]]:

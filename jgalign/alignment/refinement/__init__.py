@@ -19,6 +19,7 @@ from jgalign.alignment.problem import Problem
 from jgalign.alignment.refinement.loop import Info, State, init, known_moments, learn, step
 from jgalign.alignment.refinement.mixture import refine_mixture
 from jgalign.alignment.refinement.splits import split_regions, split_words
+from jgalign.alignment.refinement.transport import refine_transport
 from jgalign.mapping import Mapping, SpaceMap
 from jgalign.ops.compiling import stage
 from jgalign.ops.control import choose, refuse_gradients, when
@@ -41,6 +42,7 @@ __all__ = [
     "mutual_matches",
     "refine",
     "refine_mixture",
+    "refine_transport",
     "reweight",
     "soft_matches",
     "split_regions",

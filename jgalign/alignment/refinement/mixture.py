@@ -41,13 +41,13 @@ def mixture_frames(problem: Problem) -> Mapping:
     return Mapping(*(cloud.whitened_frame(len(cloud.squares), WHITENING) for cloud in problem.clouds))
 
 
-def mapping_of(cross: Float[Array, "k k"], frames: Mapping) -> Mapping:
-    """The rotation nearest to a cross-product under `frames`, with less weight on the axes of least agreement."""
-    left, right = _weighted_axes(cross, FINAL_POWER)
+def mapping_of(cross: Float[Array, "k k"], frames: Mapping, power: float = FINAL_POWER) -> Mapping:
+    """The rotation nearest to a cross-product under `frames`. Each axis weighs this `power` of its singular value."""
+    left, right = weighted_axes(cross, power)
     return Mapping(frames.source.then(left), frames.target.then(right))
 
 
-def _weighted_axes(cross: Array, power: float) -> tuple[Array, Array]:
+def weighted_axes(cross: Array, power: float) -> tuple[Array, Array]:
     """U Sᵖ Vᵀ and V Sᵖ Vᵀ for the SVD of `cross`, with singular values S of at most about 1."""
     cross /= jnp.sqrt(lengths(matmul(cross.T, cross).ravel()))
     left, right = matrix_powers(matmul(cross.T, cross), ((power - 1) / 2, power / 2))
@@ -95,14 +95,14 @@ def refine_mixture(
     def turn(index: Array, cross: Array) -> Array:
         keys = jax.random.split(jax.random.fold_in(key, index), 3)
         (x, x_present), (y, y_present) = batch(keys[0], sides[0]), batch(keys[1], sides[1])
-        rotation = _weighted_axes(cross, ROUND_POWER)[0]
+        rotation = weighted_axes(cross, ROUND_POWER)[0]
         together, present = jnp.concatenate([unit(matmul(x, rotation)), y]), jnp.concatenate([x_present, y_present])
         labels = spherical_kmeans(keys[2], together, present, live, count, KMEANS_TURNS)
         source, target = both_ways(lambda side, _: _gaussians(*side, count), (x, labels[:rows]), (y, labels[rows:]))
         found = _cross(source, target, rotation) + (0 if known is None else known.cross)
         return found + jnp.where(index > rounds, MEMORY, 0) * cross
 
-    return mapping_of(fori_loop(0, rounds + averaged, turn, _first_cross(mapping, problem, frames)), frames)
+    return mapping_of(fori_loop(0, rounds + averaged, turn, first_cross(mapping, problem, frames)), frames)
 
 
 def _gaussians(vectors: Array, labels: Array, count: int) -> Clusters:
@@ -124,7 +124,7 @@ def _cross(source: Clusters, target: Clusters, rotation: Array) -> Array:
     return matmul(source.means.T * weights, target.means) + COVARIANCE_WEIGHT * (own - shared)
 
 
-def _first_cross(mapping: Mapping, problem: Problem, frames: Mapping) -> Float[Array, "k k"]:
+def first_cross(mapping: Mapping, problem: Problem, frames: Mapping) -> Float[Array, "k k"]:
     """A matrix between the frames that gives about the same inner products as a `mapping` of any form."""
 
     def regression(side: tuple[SpaceMap, SpaceMap, Array, Array], _: object) -> Array:

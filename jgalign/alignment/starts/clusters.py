@@ -23,17 +23,15 @@ from jgalign.alignment.refinement.mixture import (
     mixture_frames,
     refine_mixture,
 )
+from jgalign.alignment.refinement.transport import some_rows, transported
 from jgalign.alignment.starts.graph_matching import graduated_assignment
 from jgalign.mapping import Mapping
 from jgalign.ops.clustering import clusters_of, spherical_kmeans
 from jgalign.ops.compiling import stage
-from jgalign.ops.control import both_ways, scan, when
+from jgalign.ops.control import both_ways, when
 from jgalign.ops.normalise import average, standardised, unit
-from jgalign.ops.orthogonal import nearest_orthogonal
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
-from jgalign.ops.sampling import sample_rows
-from jgalign.ops.transport import sinkhorn
 
 # Each matching has its own number of clusters, but at most this share of the rows.
 CLUSTER_COUNTS, MAX_CLUSTER_SHARE = np.linspace(60, 200, 15).astype(np.int32), 0.75
@@ -44,7 +42,7 @@ COVARIANCE_AXES, COVARIANCE_WEIGHT = 32, 0.7
 # This many pairs have half of that effect.
 PAIR_WEIGHT, HALF_EFFECT_PAIRS = 0.1, 10
 # Each candidate is polished by Wasserstein Procrustes on this many rows, with these entropy weights.
-POLISH_ROWS, EPSILONS, SINKHORN_ITERATIONS = 640, np.geomspace(0.06, 0.02, 6), 8
+POLISH_ROWS, EPSILONS = 640, np.geomspace(0.06, 0.02, 8)
 # The `rounds` and the `averaged` rounds of the mixture that grows a map.
 GROWTH_ROUNDS = 50, 5
 
@@ -81,7 +79,7 @@ def _matched(key: PRNGKeyArray, problem: Problem, summed: Bool[Array, ""]) -> Ma
 
     def graphs(keyed: tuple[PRNGKeyArray, Points], _: object) -> tuple[Array, Array]:
         keys = jax.random.split(keyed[0], len(lives))
-        return jax.lax.map(lambda run: _graph(run[0], keyed[1], run[1], rows), (keys, lives))
+        return jax.lax.map(lambda run: _graph(run[0], keyed[1], run[1], rows), (keys, lives))  # type: ignore[no-any-return]
 
     (left, first), (right, second) = both_ways(graphs, *zip(jax.random.split(key), (x, y), strict=True))
     costs = jnp.zeros((len(lives), count, count), rows.dtype)
@@ -94,18 +92,16 @@ def _matched(key: PRNGKeyArray, problem: Problem, summed: Bool[Array, ""]) -> Ma
     total = crosses.sum(axis=0)
 
     def best_polished(key: PRNGKeyArray) -> Array:
-        sides = map(_some, jax.random.split(key), (x, y))
-        polish = functools.partial(_polished, *sides, 0 if known is None else known.cross)
+        source, target = (some_rows(key, side, POLISH_ROWS) for side in (x, y))
+
+        def polish(cross: Array) -> tuple[Array, Array]:
+            return transported(source, target, cross, 0 if known is None else known.cross, EPSILONS, 0.0)
+
         polished, fits = jax.lax.map(polish, jnp.concatenate([crosses, total[None]]))
         return polished[fits.argmax()]
 
     cross, whole = when(~summed, best_polished, key, total), mixture_frames(problem)
     return mapping_of(jnp.pad(cross, (0, whole.source.matrix.shape[1] - len(cross))), whole)
-
-
-def _some(key: PRNGKeyArray, side: Points) -> Points:
-    rows = sample_rows(key, len(side.present), POLISH_ROWS, side.present.sum())
-    return side._replace(vectors=side.vectors[rows], present=side.present[rows])
 
 
 def _pairs_of(live: Bool[Array, "... k"]) -> Bool[Array, "... k k"]:
@@ -130,18 +126,3 @@ def _graph(
     reliability = jnp.maximum(1 - live.sum(dtype=rows.dtype) / (MAX_CLUSTER_SHARE * jnp.maximum(rows, 1)), 0)
     covariances = unit(matmul(leading.mT, leading).reshape(count, -1))
     return means, jnp.stack([relation(means), COVARIANCE_WEIGHT * reliability * relation(covariances)])
-
-
-def _polished(source: Points, target: Points, known: Array | int, cross: Array) -> tuple[Array, Array]:
-    """The cross-product after a few steps of Wasserstein Procrustes, and the summed cosines of its last plan."""
-    x, y = source.vectors, target.vectors
-    masks = {"source_mask": source.present, "target_mask": target.present}
-
-    def step(cross: Array, epsilon: Array) -> tuple[Array, Array]:
-        rotation = nearest_orthogonal(cross, slack=0.01)
-        cost = matmul(matmul(x, -rotation), y.T)
-        cross = matmul(x.T, sinkhorn(cost, epsilon, max_iterations=SINKHORN_ITERATIONS, **masks).match(y)) + known  # type: ignore[arg-type]
-        return cross, jnp.sum(cross * rotation) / jnp.sqrt(jnp.mean(jnp.sum(rotation**2, axis=1)))
-
-    cross, fits = scan(step, cross, jnp.asarray(EPSILONS, cross.dtype))
-    return cross, fits[-1]
