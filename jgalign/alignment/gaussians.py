@@ -50,7 +50,8 @@ def better_run(by_covariances: Callable[[Start], State], by_means: Callable[[], 
         return state
     means = by_means()
     _, means_status = fetched(means.status)
-    better = status.aligned | (~means_status.aligned & (standing(status) >= standing(means_status)))
+    # Short of an aligned map, the two runs may pair the rows differently, and then the means are believed.
+    better = status.aligned | (~means_status.matched & (standing(status) >= standing(means_status)))
     if not traced:
         return (state if informative and better else means)._replace(curves=state.curves)
     mapping, status = choose(
