@@ -30,6 +30,9 @@ def files(tmp_path, monkeypatch):
         write_table(name, Table(english, SOURCE))
     write_table("fr.vec", Table([french[row] for row in TRUTH.argsort()], TARGET))
     write_table("gaussians.npz", Table(english, SOURCE, np.ones((300, 1))))
+    ids = [f"doc{row}" for row in range(300)]
+    write_table("old.parquet", Table(ids, SOURCE))
+    write_table("sample.parquet", Table(ids[:200], TARGET[TRUTH[:200]]))
     pairs = [
         [
             " ".join(english[ord(word[0]) - 97] for word in left),
