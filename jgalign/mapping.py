@@ -152,6 +152,42 @@ class SpaceMap:
         return Embedding(mean, jnp.maximum(variance, jnp.finfo(mean.dtype).eps * variance.max(axis=1, keepdims=True)))
 
 
+class RawMap(NamedTuple):
+    """The map from one side's raw vectors to the other's; see `Mapping.to_target`.
+
+    Attributes:
+        source: Takes a raw source vector to its partner's offset from the target's centre.
+        target: The target's own map, of which the matrix is not used.
+    """
+
+    source: SpaceMap
+    target: SpaceMap
+
+    @usual_promotion
+    def apply(self, value: Embedding | Array, *, exact: bool = False) -> Embedding | Array:
+        """Raw source vectors, or a source `Embedding`, among the raw target vectors."""
+        gaussians = isinstance(value, Embedding)
+        value = usable(value) if isinstance(value, Embedding) else _finite(value)
+        moved = self.source.apply(value, exact=exact)
+        raw = value.mean if isinstance(value, Embedding) else value
+        mean, variance, factor = moved if isinstance(moved, Embedding) else Embedding(moved)
+        centre, stretch = self.target.centre, jnp.ones_like(mean[..., :1])
+        if self.target.on_sphere:
+            stretch = self.target.reach(mean)
+            relative = lengths(raw) / self.source.length if self.source.on_sphere else 1
+            length = self.target.length * relative ** (self.target.fidelity**2)
+            absent = jnp.all(raw == 0, axis=-1, keepdims=True) & self.source.on_sphere
+            scale = jnp.where(absent, 0, length / lengths(centre + stretch * mean))
+            centre, stretch = scale * centre, jnp.where(scale > 0, scale, 1) * stretch
+        if not gaussians:
+            return centre + stretch * mean
+        return Embedding(
+            centre + stretch * mean,
+            None if variance is None else stretch**2 * variance,
+            None if factor is None else stretch[..., None] * factor,
+        )
+
+
 class Mapping(NamedTuple):
     """Both sides' maps into one space, where a word and its translation are neighbours."""
 
@@ -201,26 +237,11 @@ class Mapping(NamedTuple):
 
     @functools.partial(stage, static=("exact",), effort="reduced")
     def _to_target(self, value: Embedding | Array, exact: bool) -> Embedding | Array:
-        gaussians = isinstance(value, Embedding)
-        value = usable(value) if isinstance(value, Embedding) else _finite(value)
-        moved = self.source.then(self.target.back()).apply(value, exact=exact)
-        raw = value.mean if isinstance(value, Embedding) else value
-        mean, variance, factor = moved if isinstance(moved, Embedding) else Embedding(moved)
-        centre, stretch = self.target.centre, jnp.ones_like(mean[..., :1])
-        if self.target.on_sphere:
-            stretch = self.target.reach(mean)
-            relative = lengths(raw) / self.source.length if self.source.on_sphere else 1
-            length = self.target.length * relative ** (self.target.fidelity**2)
-            absent = jnp.all(raw == 0, axis=-1, keepdims=True) & self.source.on_sphere
-            scale = jnp.where(absent, 0, length / lengths(centre + stretch * mean))
-            centre, stretch = scale * centre, jnp.where(scale > 0, scale, 1) * stretch
-        if not gaussians:
-            return centre + stretch * mean
-        return Embedding(
-            centre + stretch * mean,
-            None if variance is None else stretch**2 * variance,
-            None if factor is None else stretch[..., None] * factor,
-        )
+        return self.raw_map().apply(value, exact=exact)
+
+    def raw_map(self) -> RawMap:
+        """`to_target` with its matrices multiplied out. That takes an SVD, so keep the result for many calls."""
+        return RawMap(self.source.then(self.target.back()), self.target)
 
     @overload
     def to_source(self, value: Embedding, *, exact: bool = False) -> Embedding: ...  # type: ignore[overload-overlap]

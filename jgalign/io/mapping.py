@@ -62,14 +62,14 @@ def export_mapping(path: Path | str, mapping: Mapping) -> None:
     path = Path(path)
     check_mapping(mapping, "mapping")
     check_export_name(path)
-    source, target = mapping
-    if source.centre.ndim != 1:
+    if mapping.source.centre.ndim != 1:
         raise ValueError("this mapping holds a batch of runs: index one run out of it")
+    source, target = mapping.raw_map()
     parts = {
         "source_on_sphere": source.on_sphere,
         "source_centre": source.centre,
         "source_length": source.length,
-        "matrix": source.then(target.back()).matrix,
+        "matrix": source.matrix,
         "target_on_sphere": target.on_sphere,
         "target_centre": target.centre,
         "target_length": target.length,

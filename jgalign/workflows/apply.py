@@ -16,7 +16,7 @@ from jgalign.io.errors import InputError
 from jgalign.io.mapping import SIDES, read_mapping
 from jgalign.io.output import new_files
 from jgalign.io.vectors import ARRAYS, Table, check_format, check_writable, files_of, read_batches, write_batches
-from jgalign.mapping import Mapping, SpaceMap, check_mapping
+from jgalign.mapping import Mapping, RawMap, SpaceMap, check_mapping
 from jgalign.ops.compiling import stage
 from jgalign.options import VectorType
 from jgalign.settings import Progress, silent
@@ -75,7 +75,9 @@ def apply(
         inputs.append(Path(mapping))
         mapping = read_mapping(Path(mapping))
     check_mapping(mapping, "mapping")
-    maps, count = mapping._asdict(), 0
+    if side == "target":
+        mapping = Mapping(mapping.target, mapping.source)
+    one_way, count = mapping.source if into == "shared" else _raw_map(mapping), 0
 
     def writable(batches: Iterable[Batch]) -> Iterator[Batch]:
         nonlocal count
@@ -91,7 +93,7 @@ def apply(
     with new_files(files_of(out, writing=True), inputs, overwrite=overwrite) as scratch:
         names: dict[str, Any] = {"tensor": tensor, "id_column": id_column, "vector_column": vector_column}
         read = read_batches(path, max_words, encoding, progress=progress or silent, stage="mapping", **names)
-        chunks = _mapped_chunks(path, writable(read), maps[side], maps.get(into), exact, dtype)
+        chunks = _mapped_chunks(path, writable(read), one_way, exact, dtype)
         write_batches(scratch, chunks, one_cell=one_cell)
     return count
 
@@ -110,19 +112,18 @@ def check_dimension(path: Path, table: Table, space_map: SpaceMap) -> None:
 def _mapped_chunks(
     path: Path,
     batches: Iterator[Batch],
-    space_map: SpaceMap,
-    into: SpaceMap | None = None,
+    one_way: SpaceMap | RawMap,
     exact: bool = False,
     dtype: VectorType = "float32",
 ) -> Iterator[Batch]:
-    """The rows of `path` in the shared space, or in the raw space of `into`. Equal chunks share one program."""
+    """The mapped rows of `path`. All chunks but the last have one size, and so share a compiled program."""
     first = Table.of(next(batches))
-    check_dimension(path, first, space_map)
+    check_dimension(path, first, one_way.source if isinstance(one_way, RawMap) else one_way)
     row = Embedding(*first.arrays(slice(1)))
-    mapped_row = jax.eval_shape(functools.partial(_apply, exact=exact), space_map, into, row)
+    mapped_row = jax.eval_shape(functools.partial(_apply, exact=exact), one_way, row)
     width = max(sum(part.size for part in jax.tree.leaves(each)) for each in (row, mapped_row))
     for chunk in rebatched(path, itertools.chain([first.batch()], batches), max(1, CHUNK_NUMBERS // width)):
-        result = _apply(space_map, into, Embedding(*Table.of(chunk).arrays()), exact)
+        result = _apply(one_way, Embedding(*Table.of(chunk).arrays()), exact)
         arrays = {}
         for name, part in zip(ARRAYS, result, strict=True):
             if part is not None:
@@ -135,6 +136,9 @@ def _mapped_chunks(
         yield chunk[0], arrays
 
 
-@functools.partial(stage, static=("exact",))
-def _apply(space_map: SpaceMap, into: SpaceMap | None, rows: Embedding, exact: bool) -> Embedding:
-    return space_map.apply(rows, exact=exact) if into is None else Mapping(space_map, into).to_target(rows, exact=exact)
+_raw_map = stage(Mapping.raw_map)
+
+
+@functools.partial(stage, static=("exact",), effort="reduced")
+def _apply(one_way: SpaceMap | RawMap, rows: Embedding, exact: bool) -> Any:
+    return one_way.apply(rows, exact=exact)
