@@ -54,7 +54,7 @@ def print_recall(old, new, counts):
         rows = np.arange(FIRST_PAIR, FIRST_PAIR + count)
         x, y = old[rows].mean(axis=0), new[rows].mean(axis=0)
         mapped = [(old - x) @ method(old[rows] - x, new[rows] - y) + y for method in (procrustes, ridge)]
-        mapping, held_out = jgalign.fit_dictionary(old, new, np.column_stack([rows, rows]))
+        mapping, held_out, _ = jgalign.fit_dictionary(old, new, np.column_stack([rows, rows]))
         mapped.append(np.asarray(mapping.to_target(old)))
         cells = [f"{recall(each, new, truth):.1f} / {recall(new, each, truth):.1f}" for each in mapped]
         overlap = held_out.overlap()

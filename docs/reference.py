@@ -7,10 +7,11 @@ import jgalign
 
 PUBLIC = {
     "jgalign": jgalign.__all__,
-    "jgalign.mapping": ["SpaceMap", "sphere_map"],
+    "jgalign.mapping": ["SpaceMap", "RawMap", "sphere_map"],
     "jgalign.alignment.problem": ["Cloud", "Points"],
     "jgalign.alignment.supervised": ["Fitted", "HeldOut"],
     "jgalign.alignment.classes": ["FittedClasses", "ClassCounts", "Transfer"],
+    "jgalign.alignment.migration": ["Overlap"],
     "jgalign.alignment.starts": None,
     "jgalign.alignment.refinement": None,
     "jgalign.alignment.relaxation": ["relaxation_start"],

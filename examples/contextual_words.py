@@ -4,9 +4,22 @@
 
 Both files are tokenised, lower-case English, with a sentence or a short paragraph on each line; 150,000 tokens each are
 enough. Needs `pip install ".[encoders]"`, and downloads about 220 MB from Hugging Face.
+
+On 170,000 tokens from each of two sets of English novels, this many per cent of the 300 words find themselves:
+
+    Known words   Means   Gaussians
+    10            46      55
+    20            83      84
+    none          99      99
+
+So covariances help while few words are known. With the same 300 words on both sides, the means alone fix the map.
 """
 
+import collections
+import sys
+from pathlib import Path
 
+import jax
 import numpy as np
 
 import jgalign

@@ -2,10 +2,12 @@ import re
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from jgalign.bitext.similarity import Pieces
 from jgalign.io.vectors import Table, write_table
-from tests.planted import clustered, rotation
+from tests.planted import clustered, normal, rotation
 
 pytestmark = pytest.mark.slow
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -53,3 +55,21 @@ def test_entities_are_carried_over(capsys, monkeypatch):
     monkeypatch.setattr("sys.argv", ["", "sentence-transformers/all-MiniLM-L6-v2"])
     runpy.run_path(str(EXAMPLES / "project_entities.py"), run_name="__main__")
     assert "PER Marie Curie\n" in capsys.readouterr().out
+
+
+def test_words_whose_states_differ_only_in_covariance_are_found_as_gaussians(capsys, monkeypatch, tmp_path):
+    words = [first + second for first in "abcdefghij" for second in "abcdefghij"]
+    means, roots = 0.05 * normal(0, 100, 16), normal(1, 100, 16, 16) / 4
+    (tmp_path / "text.txt").write_text(f"{' '.join(words)}\n" * 300)
+
+    def planted_encoder(name):
+        seed = len(name)
+        states = (means + np.einsum("wij,swj->swi", roots, normal(seed, 300, 100, 16))) @ rotation(seed, 16)
+        return lambda _: [Pieces(sentence, np.arange(100)) for sentence in states]
+
+    monkeypatch.setattr("jgalign.io.encoder.read_encoder", planted_encoder)
+    monkeypatch.setattr("sys.argv", ["", *[str(tmp_path / "text.txt")] * 2])
+    runpy.run_path(str(EXAMPLES / "contextual_words.py"), run_name="__main__")
+    found = {name: int(share) for name, share in re.findall(r"^(.*): (\d+)%", capsys.readouterr().out, re.MULTILINE)}
+    assert found["10 known words, Gaussians"] > found["10 known words, means"] + 20
+    assert found["no known word, Gaussians"] > found["no known word, means"] + 20

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike
 
+from jgalign.alignment.migration import Fold, Overlap, neighbour_overlap
 from jgalign.alignment.paired import fit, fit_with_trust
 from jgalign.alignment.problem import RANK_TOLERANCE, SUBSPACE_ROWS
 from jgalign.embedding import Embedding, as_embedding
@@ -35,11 +36,13 @@ class HeldOut(NamedTuple):
         ranks: For each held-out source row, the rank from 1 of its best-placed partner among all target rows.
         significance: By how many standard errors the partners rank better than chance among the paired target rows.
         pairs: How many pairs have a vector on both sides.
+        folds: Each tested map with its held-out pairs, for `overlap`.
     """
 
     ranks: np.ndarray
     significance: float
     pairs: int
+    folds: Sequence[Fold] = ()
 
     @property
     def passed(self) -> bool:
@@ -49,6 +52,10 @@ class HeldOut(NamedTuple):
     def precision(self, k: int = 1) -> float:
         """The share of held-out rows that have a partner among their `k` nearest."""
         return float(np.sum(self.ranks <= k) / max(len(self.ranks), 1))
+
+    def overlap(self) -> Overlap | None:
+        """How well searches through the map find the target's neighbours, or None for under 100 pairs."""
+        return neighbour_overlap(self.folds, self.pairs)
 
 
 class Fitted(NamedTuple):
@@ -90,6 +97,7 @@ def fit_dictionary(source: Embedding | ArrayLike, target: Embedding | ArrayLike,
     stride = max(FOLDS, -(-len(words) // MAX_HELD_OUT))
     ranks: list[int] = []
     quantiles: list[float] = []
+    folds: list[Fold] = []
     for first in reversed(range(min(stride, len(words)))):
         if len(ranks) >= MIN_HELD_OUT:
             break
@@ -97,14 +105,15 @@ def fit_dictionary(source: Embedding | ArrayLike, target: Embedding | ArrayLike,
         answers = padded_answers([pairs[pairs[:, 0] == word, 1].tolist() for word in tested])
         # A pair that shares its target row with a tested pair would give the answer away.
         training = ~np.isin(pairs[:, 1], answers)
-        queries, candidates = _mapped(fit(*rows, training), x[tested], y)
+        folds.append(Fold(fit(*rows, training), x[tested], y[answers[:, 0]]))
+        queries, candidates = _mapped(folds[-1].mapping, x[tested], y)
         ranks += _ranks(queries, candidates, answers).tolist()
         # Chance is measured among the paired rows, since random pairs are exchangeable only with each other.
         places = _ranks(queries, np.asarray(candidates)[paired], np.searchsorted(paired, answers[:, :1]))
         quantiles += ((places - 0.5) / len(paired)).tolist()
     significance = (0.5 - float(np.mean(quantiles))) * math.sqrt(12 * len(quantiles))
     evidence = [_spanning_rows(side, trust) for side in rows]
-    return Fitted(mapping, HeldOut(np.array(ranks), significance, len(pairs)), count_open((x, y), evidence))
+    return Fitted(mapping, HeldOut(np.array(ranks), significance, len(pairs), folds), count_open((x, y), evidence))
 
 
 def count_open(spaces: Sequence[np.ndarray], evidence: Sequence[np.ndarray]) -> int:

@@ -3,7 +3,6 @@
 import argparse
 import json
 import time
-from pathlib import Path
 from typing import Any
 
 from jgalign.alignment.classes import TINY_CLASS, FittedClasses, TooFewClassesError, fit_labels
@@ -11,7 +10,8 @@ from jgalign.alignment.supervised import MIN_TRUST, Fitted, fit_dictionary
 from jgalign.cli import results
 from jgalign.cli.console import ProgressLine
 from jgalign.cli.inputs import read_vectors
-from jgalign.cli.tables import check_words, embedding_of
+from jgalign.cli.migration import add_overlap, may_move_an_index
+from jgalign.cli.tables import embedding_of
 from jgalign.io.errors import InputError
 from jgalign.io.labels import read_label_column, read_labels
 from jgalign.io.lexicon import read_lexicon
@@ -34,8 +34,7 @@ def run(options: argparse.Namespace) -> int:
             read_vectors(options.source, options, progress=progress, repeats=labelled),
             read_vectors(options.target, options, progress=progress, repeats=labelled),
         )
-        for path, table in zip((options.source, options.target), tables, strict=True):
-            check_words(path, table, Path(results.RESULTS[0]))
+        results.check_words(options, tables)
 
         fitted: Fitted | FittedClasses
         if labelled:
@@ -55,6 +54,8 @@ def run(options: argparse.Namespace) -> int:
             progress("fitting")
             fitted = fit_dictionary(embedding_of(source), embedding_of(target), pairs)
             report = _pair_report(fitted, tables) | {"dictionary": counts | {"used": fitted.held_out.pairs}}
+            if fitted.held_out.passed and may_move_an_index(tables, by_dictionary=lexicon is not None):
+                add_overlap(report, fitted)
         times.append(time.monotonic())
 
         progress("writing")

@@ -56,11 +56,19 @@ def test_a_failure_exits_3_and_leaves_an_unconfirmed_map_that_apply_and_initial_
     status, _, errors = run("align", "a.vec", "other.vec", "--out", "out")
     assert status == 3
     assert "Try a small dictionary" in errors
+    assert "frequen" not in errors
     assert {path.name for path in (tmp_path / "out").iterdir()} == {"report.json", "unconfirmed-mapping.npz"}
     assert (report(tmp_path)["verdict"], report(tmp_path)["rule"]) == ("failed", "chance")
     assert run("apply", "out/unconfirmed-mapping.npz", "a.vec", "--side", "source", "--out", "c.vec")[0] == 0
     assert run("align", "a.vec", "b.npz", "--out", "out", "--initial", "out/unconfirmed-mapping.npz")[0] == 0
     assert not list(tmp_path.glob("out/unconfirmed*"))
+
+
+def test_only_words_are_told_to_sort_by_frequency(run):
+    words = [first + second for first in "abcdefghijklmnopqrst" for second in "abcdefghijklmno"]
+    write_table("words.vec", SOURCE._replace(words=words))
+    write_table("other.vec", Table([word.upper() for word in words], clustered(2, 300, 16)))
+    assert "put the most frequent first" in run("align", "words.vec", "other.vec", "--out", "out")[2]
 
 
 def test_a_failure_leaves_an_earlier_result_whole_even_with_overwrite(run, tmp_path):
