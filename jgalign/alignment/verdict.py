@@ -27,7 +27,7 @@ BETTER_AS_GIVEN = 1.2
 # By chance, half of the known pairs are far apart. They dispute a map only if half as many are.
 DISPUTED_FAR = 0.25
 # Wrongly paired clusters reach a contrast of this over the root of the number of rows.
-CONTRAST_NOISE = 14.0
+CONTRAST_NOISE = 21.0
 
 
 def conclude(evidence: Evidence, held_out_pairs: Bool[Array, ""] | bool = False) -> Status:
