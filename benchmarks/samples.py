@@ -12,11 +12,13 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+from jax.tree_util import Partial
 from scipy.spatial.distance import cdist
 
 import jgalign
 from benchmarks.data import add_data_argument
 from jgalign.alignment.rules import Rule
+from jgalign.alignment.starts import Recipe, transport_start
 
 SENTENCES = "minilm:e5", "para:minilm", "e5:para"
 HALVES = "pbmc", "citeseq", "snare", "things"
@@ -115,7 +117,9 @@ def verdict_runs(case, key):
     partners[first], partners[second] = random.choice(second, len(first)), random.choice(first, len(second))
     swapped = jgalign.fit(case.test_source, case.test_target[partners])
     yield "two clusters swapped", case, lambda: (swapped, jgalign.assess(key, swapped, x, y))
-    yield "refined from that", case, lambda: jgalign.align(key, x, y, initial=swapped, starts=[])
+    for share in (0.75, 1.0):
+        start = jgalign.Start(Partial(transport_start, recipe=Recipe(rank=0.0, profile=3.0, share=share)))
+        yield "one transport start", case, lambda start=start: jgalign.align(key, x, y, starts=[start])
 
 
 PARTS = {
@@ -143,7 +147,9 @@ def main():
             run = {"case": name, "kind": kind, "seed": seed, "CPU s": round(time.process_time() - began, 1)}
             run |= scores(mapping, scored) | {"supervised": best, "verdict": status.verdict}
             run |= {"rule": Rule(int(status.rule)).name.lower(), "starts": int(status.starts)}
-            run |= {"contrast": round(float(status.contrast), 2)}
+            run |= {name: round(float(getattr(status, name)), 2) for name in ("contrast", "misfit")}
+            quality = jgalign.regions(jax.random.key(seed), mapping, case.source, case.target).quality
+            run |= {"quality": round(float(quality), 2)}
             with options.log.open("a") as file:
                 print(json.dumps(run), file=file)
     summarise(list(map(json.loads, options.log.read_text().splitlines())))

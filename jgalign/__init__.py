@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from jgalign.alignment.problem import Problem as Problem
     from jgalign.alignment.problem import prepare as prepare
     from jgalign.alignment.refinement import refine as refine
+    from jgalign.alignment.regions import regions as regions
     from jgalign.alignment.schedule import Start as Start
     from jgalign.alignment.schedule import default_starts as default_starts
     from jgalign.alignment.status import Status as Status
@@ -67,6 +68,7 @@ _HOMES = {
     "prepare": "alignment.problem",
     "rank_translations": "retrieval.ranking",
     "refine": "alignment.refinement",
+    "regions": "alignment.regions",
     "sweep": "parallel.sweep",
     "train": "workflows.train",
 }

@@ -20,6 +20,7 @@ from jgalign.alignment.evidence import enter, every_other, examine, trial_frames
 from jgalign.alignment.finishes import Finish, refinement_for
 from jgalign.alignment.problem import Dictionary, Problem
 from jgalign.alignment.refinement import loop
+from jgalign.alignment.regions import misfit
 from jgalign.alignment.rules import Rule
 from jgalign.alignment.schedule import Start
 from jgalign.alignment.spelling import Spelling, with_guesses
@@ -70,12 +71,8 @@ def _first_state(problem: Problem, starts: Sequence[Start]) -> State:
     masks = (source_mask, target_mask) if any(start.without_copy for start in starts) else None
     view: Any = np.int32(0), np.int32(Pairs.GIVEN), masks
     curves: Any = np.zeros(count, bool), np.zeros(count, dtype), np.zeros((count, loop.CURVE_ROUNDS), dtype)
-    return State(
-        Best(mapping, status, np.array(-np.inf, dtype), View(*view), np.int32(0)),
-        mapping,
-        status,
-        Curves(*curves),
-    )  # type: ignore[arg-type]
+    best: Any = mapping, status, np.array(-np.inf, dtype), View(*view), np.int32(Refinement.NEIGHBOURS)
+    return State(Best(*best), mapping, status, Curves(*curves))
 
 
 def _step(
@@ -131,7 +128,14 @@ def _step(
     )
     # Vocabularies have partners, so for them rightly paired clusters are not enough.
     may_confirm = ((view.pairs == Pairs.NONE.value) | (view.pairs == Pairs.HALF.value)) & ~problem.ordered
-    status = verdict.conclude(evidence, may_confirm)
+    partners, bad_share = verdict.exact_partners(evidence), xp.zeros_like(evidence.kept)
+    if problem.geometry.on_sphere:
+
+        def measured(key: PRNGKeyArray) -> Array:
+            return misfit(key, when(is_start, lambda learned: enter(learned, judged), learned, entered))
+
+        bad_share = fetched(when(~problem.ordered & ~partners, measured, key, bad_share))[1]
+    status = verdict.conclude(evidence, may_confirm, bad_share)
     status = status._replace(ordered=status.ordered & (order == 0))
 
     # Known pairs that a matched map disagrees with stay out of its refinement. If it needs no confirmation, all help.
@@ -140,7 +144,7 @@ def _step(
     pairs = xp.where(sure & status.disputed, np.int32(Pairs.NONE), pairs)
     suggested = field("refinement", np.int32)
     standing = verdict.start_standing(status, evidence, suggested == Refinement.TRANSPORT.value)
-    refinement = refinement_for(suggested, status, verdict.exact_partners(evidence), pairs)
+    refinement = refinement_for(suggested, status, partners, pairs)
     candidate = Best(learned, status, standing, view._replace(pairs=pairs), refinement)
     better_start = ~state.curves.made.any() | (standing > best.standing)
     better_finish = field("replaces") | (verdict.standing(status) > verdict.standing(state.status))

@@ -25,6 +25,9 @@ MIN_KEPT = 0.65
 MIN_OVERLAY, MIN_MINGLED = 1 / 3, 0.25
 # Swapping two of ten clusters puts this share of the pairs far apart. Two more are counted, to allow for a small test.
 MAX_FAR, FAR_ALLOWANCE = 0.1, 2
+# A region fits badly if the two sides' covariances agree by less than this. Under right maps, up to 3% of the rows lie
+# in such regions, and with one of ten clusters wrongly paired, 10%.
+MIN_AGREEMENT, MAX_MISFIT = 0.3, 0.06
 
 
 class Code(enum.IntEnum):
@@ -57,6 +60,7 @@ class Rule(enum.IntEnum):
     CHANCE = 10
     UNDETERMINED = 11
     CONFIRMED = 12
+    PATCHY = 13
 
     @property
     def entry(self) -> "Entry":
@@ -90,6 +94,7 @@ class Facts(NamedTuple):
     pairs: Int[Array, ""]
     tested_pairs: Int[Array, ""]
     far: Float[Array, ""]
+    misfit: Float[Array, ""]
     copy: Bool[Array, ""]
     better_as_given: Bool[Array, ""]
     overlay: Float[Array, ""]
@@ -174,6 +179,13 @@ RULES = {
         "directions open",
         "Use the matches, but do not map new points. Try more rows or fewer dimensions. Gaussians need means that "
         "differ, to fix the map's sign.",
+    ),
+    Rule.PATCHY: Entry(
+        Code.UNCERTAIN,
+        lambda facts: _accepted(facts) & (facts.misfit > MAX_MISFIT) & ~_confirmed(facts),
+        f"A rule for `aligned` other than `confirmed` holds, but `misfit` is over {MAX_MISFIT}.",
+        _BETTER + ", but {misfit:.0%} of the rows lie in regions that fit badly",
+        "Some clusters may be wrongly paired; jgalign.regions and the report name their rows. Try a few known pairs.",
     ),
     Rule.CLEAR: Entry(
         Code.ALIGNED,

@@ -35,6 +35,8 @@ class Status(NamedTuple):
         open_directions: In how many directions the map could be turned or reflected, and fit the data as well.
         covariances: The correlation of partners' covariances, on rows that the fit left out. It is 0 if the verdict
             rests on the means alone.
+        misfit: The share of the rows in regions that fit badly. It is measured only for samples in no order whose
+            rows have no exact partners, and is 0 otherwise.
     """
 
     code: Int[Array, ""]
@@ -56,6 +58,7 @@ class Status(NamedTuple):
     dimension: Int[Array, ""]
     open_directions: Int[Array, ""]
     covariances: Float[Array, ""]
+    misfit: Float[Array, ""]
 
     @property
     def aligned(self) -> Bool[Array, ""]:

@@ -16,6 +16,7 @@ from jgalign.alignment.rules import (
 )
 from jgalign.alignment.status import Status
 from jgalign.ops.control import choose, fetched, finite_only
+from jgalign.settings import Scalar
 
 # Whatever the map, up to this share of the rows of two samples of one cloud mingle.
 MINGLED_BY_CHANCE = 2 / 3
@@ -30,7 +31,7 @@ DISPUTED_FAR = 0.25
 CONTRAST_NOISE = 21.0
 
 
-def conclude(evidence: Evidence, held_out_pairs: Bool[Array, ""] | bool = False) -> Status:
+def conclude(evidence: Evidence, held_out_pairs: Bool[Array, ""] | bool = False, misfit: Scalar = 0.0) -> Status:
     """Apply the rules. `held_out_pairs` says that the map was made without the pairs that `evidence.far` counts."""
     xp, evidence = fetched(evidence)
     measure, (contrast, significance) = _strongest(evidence)
@@ -51,6 +52,7 @@ def conclude(evidence: Evidence, held_out_pairs: Bool[Array, ""] | bool = False)
         pairs=evidence.pairs,
         tested_pairs=evidence.pairs // 2 * held_out_pairs,
         far=evidence.far,
+        misfit=xp.asarray(misfit, contrast.dtype),
         copy=(copy_contrast >= CLEAR_CONTRAST) & (copy_significance >= MIN_SIGNIFICANCE),
         better_as_given=inexact & (evidence.unlearned > BETTER_AS_GIVEN * xp.maximum(evidence.neighbourhoods.found, 0)),
         overlay=evidence.overlay,
@@ -82,6 +84,7 @@ def conclude(evidence: Evidence, held_out_pairs: Bool[Array, ""] | bool = False)
         dimension=evidence.dimension,
         open_directions=evidence.open_directions,
         covariances=evidence.covariances,
+        misfit=facts.misfit,
     )
     return finite_only(status)
 

@@ -59,6 +59,8 @@ def run(options: argparse.Namespace) -> int:
         }
         if not (status.aligned or status.ordered or by_distance(int(status.dimension))) and has_words(words):
             report["message"] += " If the words are not sorted by frequency, put the most frequent first."
+        if not (status.ordered or by_distance(int(status.dimension))):
+            results.note_regions(report, words, jax.device_get(jgalign.regions(key, mapping, *sides)))
         results.note_copies(report, words, masks)
         (folder / (prefix + results.REPORT)).write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
         if options.html:

@@ -13,7 +13,8 @@ import jax
 import numpy as np
 
 import jgalign
-from jgalign.alignment.rules import Rule
+from jgalign.alignment.regions import Regions
+from jgalign.alignment.rules import MIN_AGREEMENT, Rule
 from jgalign.alignment.spelling import has_words
 from jgalign.alignment.status import Status
 from jgalign.cli import tables as table_files
@@ -148,6 +149,13 @@ def note_copies(report: dict[str, Any], words: Sequence[list[str]], masks: Seque
         if part:
             count = f"{len(part):,} {row_noun(*words)}"
             report["message"] += f" {count} of the {name} form a copy of the other side, and took no part."
+
+
+def note_regions(report: dict[str, Any], names: Sequence[list[str]], regions: Regions) -> None:
+    """Put the map's quality in `report`, with the names of the rows that it fits badly."""
+    report["quality"] = round(float(regions.quality), 2)
+    for side, own, agreement in zip(("source", "target"), names, regions[1:], strict=True):
+        report[side]["badly_fitting"] = list(itertools.compress(own, agreement < MIN_AGREEMENT))
 
 
 def judged(status: Status) -> dict[str, Any]:

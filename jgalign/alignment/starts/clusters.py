@@ -67,7 +67,7 @@ def cluster_start(key: PRNGKeyArray, problem: Problem, grow: Bool[Array, ""] | b
 
 
 @functools.partial(stage, effort="reduced")
-def _matched(key: PRNGKeyArray, problem: Problem, summed: Bool[Array, ""]) -> Mapping:
+def _matched(key: PRNGKeyArray, problem: Problem, summed: Bool[Array, ""] | bool) -> Mapping:
     frames = Mapping(*(replace(frame, matrix=frame.matrix[:, : AXES // 2]) for frame in mixture_frames(problem)))
     x, y = (cloud.points(cloud.head(BATCH_ROWS), frame) for cloud, frame in zip(problem.clouds, frames, strict=True))
     known = known_moments(problem, frames)
@@ -100,7 +100,7 @@ def _matched(key: PRNGKeyArray, problem: Problem, summed: Bool[Array, ""]) -> Ma
         polished, fits = jax.lax.map(polish, jnp.concatenate([crosses, total[None]]))
         return polished[fits.argmax()]
 
-    cross, whole = when(~summed, best_polished, key, total), mixture_frames(problem)
+    cross, whole = when(jnp.logical_not(summed), best_polished, key, total), mixture_frames(problem)
     return mapping_of(jnp.pad(cross, (0, whole.source.matrix.shape[1] - len(cross))), whole)
 
 
