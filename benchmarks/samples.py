@@ -1,6 +1,7 @@
 """Two samples with no item in common: sentences, cells, objects and digits, aligned with no pairs.
 
-`accuracy` scores the default on each case. `verdict` counts how right and wrong maps of them are judged.
+`accuracy` scores the default on each case. `verdict` counts how right and wrong maps of them are judged. The digits
+need scikit-learn.
 """
 
 import argparse
@@ -42,11 +43,11 @@ def load_case(data, name, seed):
     random = np.random.default_rng(seed)
     if first == "digits":
         from sklearn.datasets import load_digits
+        from sklearn.decomposition import PCA
 
         pixels, labels = load_digits(return_X_y=True)
-        pixels = (pixels - pixels.mean(0)) / 32
-        x, y = (np.tanh(pixels @ random.normal(size=(64, 256))) for _ in range(2))
-        x, y = (side @ np.linalg.svd(side, full_matrices=False)[2][: int(second)].T for side in (x, y))
+        x, y = (np.maximum((pixels - pixels.mean(0)) @ random.normal(size=(64, 256)), 0) for _ in range(2))
+        x, y = (PCA(int(second), svd_solver="full").fit_transform(side) for side in (x, y))
         x, y = x.astype("f4"), y.astype("f4")
         rows, columns = np.split(random.permutation(len(x))[: 2 * DIGIT_ROWS], 2)
         return Case(x[rows], y[columns], x, y, (labels[rows], labels[columns], labels))

@@ -10,8 +10,6 @@ from scipy.stats import ortho_group
 import jgalign
 from benchmarks.data import accuracy, add_data_argument, load_pair, pair_names
 from jgalign.evaluation.translation import listed_ranks
-from jgalign.io.vectors import read_table
-from jgalign.ops.normalise import unit
 from jgalign.retrieval.answers import padded_answers
 
 KEY, SURE, TRIES = jax.random.key(0), 0.8, 10
@@ -24,10 +22,22 @@ def ranked(x, y, lexicon, words):
     return listed_ranks(found.indices[rows], padded_answers(lexicon.values())) == 1, found.confidence[rows, 0]
 
 
+def calibration_error(right, confidence, bins=10):
+    """The expected calibration error: the mean gap between confidence and accuracy, in bins of equal width."""
+    places = np.minimum((confidence * bins).astype(int), bins - 1)
+    return np.abs(np.bincount(places, confidence - right)).sum() / len(right)
+
+
+def sure_under_a_wrong_map(x, y, words):
+    """The share of entries over 0.5 after a random rotation of the source."""
+    turned = x @ ortho_group.rvs(x.shape[1], random_state=0).astype(x.dtype)
+    return np.mean(jgalign.rank_translations(turned, y, words=words).confidence > 0.5)
+
+
 def words_row(pair):
-    words, began = (pair.source.words, pair.target.words), time.perf_counter()
-    mapping, status, *_ = jgalign.align_words(KEY, pair.source.vectors, pair.target.vectors, words)
-    seconds = time.perf_counter() - began
+    words, began = (pair.source.words, pair.target.words), time.process_time()
+    mapping, status = jgalign.align(KEY, pair.source.vectors, pair.target.vectors, words=words)
+    seconds = time.process_time() - began
     x, y = np.asarray(mapping.map_source(pair.source.vectors)), np.asarray(mapping.map_target(pair.target.vectors))
     right, confidence = ranked(x, y, pair.test, words)
     other = np.array([words[0][row] not in [words[1][each] for each in pair.test[row]] for row in pair.test])
@@ -38,6 +48,7 @@ def words_row(pair):
     ids = [f"a{row}" for row in range(len(x))], [f"b{row}" for row in range(len(y))]
     shares = right, right[other], ranked(x[rows], y[columns], moved, ids)[0], confidence
     shares += confidence >= SURE, right[confidence >= SURE]
+    shares += calibration_error(right, confidence), sure_under_a_wrong_map(x, y, words)
     first, second, *rest = (100 * share.mean() for share in shares)
     return status.verdict, seconds, accuracy(x, y, pair.test), first, accuracy(x, y, others), second, *rest
 
@@ -66,22 +77,13 @@ def harmed_copy(seed, harm, count=1000):
     return bool(status.aligned) and right.mean() >= 0.95
 
 
-def cloud(data, name):
-    """The verdict, P@1, and the share of the other side that lies nearer than the partner, by the vectors alone."""
-    a, b = (read_table(data / "clouds" / f"{name}.{side}.npz") for side in "ab")
-    mapping, status = jgalign.align(KEY, a.vectors, b.vectors)
-    partners = [b.rows()[word] for word in a.words]
-    cosines = np.asarray(unit(mapping.map_source(a.vectors)) @ unit(mapping.map_target(b.vectors[partners])).T)
-    nearer = np.mean([cosines > cosines.diagonal(), cosines > cosines.diagonal()[:, None]])
-    return f"{np.mean(cosines.argmax(1) == np.arange(len(cosines))):.1%} P@1, FOSCTTM {nearer:.3f}, {status.message}"
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     add_data_argument(parser)
-    parser.add_argument("--pairs", nargs="*", help="only these, and no clouds")
+    parser.add_argument("--pairs", nargs="*", help="only these, and no partial overlap")
     options = parser.parse_args()
-    print("| Pair | Verdict | Seconds | CSLS | Ranked | Other words: CSLS | Ranked | Ids | Confidence | Sure | Right |")
+    print("| Pair | Verdict | CPU s | CSLS | Ranked | Other words: CSLS | Ranked | Ids | Confidence ", end="")
+    print("| Sure | Right | Calibration error | Wrong map |")
     for name in options.pairs or pair_names(options.data) * (options.pairs is None):
         verdict, *scores = words_row(load_pair(options.data, name))
         print(f"| {name} | {verdict} |", " | ".join(f"{score:.1f}" for score in scores), "|", flush=True)
@@ -89,8 +91,6 @@ def main():
         print("A mixed side: {}, {:.1f}".format(*mixed_side(options.data)))
         for harm in ("cropped", "outliers"):
             print(f"3-D copies, {harm}: {sum(harmed_copy(seed, harm) for seed in range(TRIES))} of {TRIES}")
-        for name in ("arenas", "snare", "scgem"):
-            print(f"{name}: {cloud(options.data, name)}")
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ class Regions(NamedTuple):
 
     Attributes:
         quality: The mean over both sides' rows.
-        source: For each source row, how well the two sides' covariances agree in its region. Under 0.3 is bad.
+        source: For each source row, how well the two sides' covariances agree in its region. Under 0.4 is bad.
         target: The same for each target row.
     """
 

@@ -25,9 +25,9 @@ MIN_KEPT = 0.65
 MIN_OVERLAY, MIN_MINGLED = 1 / 3, 0.25
 # Swapping two of ten clusters puts this share of the pairs far apart. Two more are counted, to allow for a small test.
 MAX_FAR, FAR_ALLOWANCE = 0.1, 2
-# A region fits badly if the two sides' covariances agree by less than this. Under right maps, up to 3% of the rows lie
-# in such regions, and with one of ten clusters wrongly paired, 10%.
-MIN_AGREEMENT, MAX_MISFIT = 0.3, 0.06
+# A region fits badly if the two sides' covariances agree by less than this. Rightly paired clusters reach 0.5 or
+# more, and wrongly paired ones 0.3 or less. One of ten clusters holds more rows than the second number allows.
+MIN_AGREEMENT, MAX_MISFIT = 0.4, 0.06
 
 
 class Code(enum.IntEnum):
