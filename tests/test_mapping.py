@@ -41,9 +41,13 @@ def test_words_with_unusable_numbers_become_zero_vectors_and_no_nan():
     assert mean.any(axis=1).tolist() == [False] * 4 + [True] * 8
     assert np.all(mapped_variance > 0)
     assert not space_map.apply(x)[:2].any()
-    found = translate(Embedding(x, variance), Embedding(x, variance), np.arange(12))
-    assert np.isfinite(found.scores).all()
+    found = translate(Embedding(x, variance), Embedding(x, variance), np.arange(12), 12)
+    assert not np.isnan(found.scores).any()
+    assert np.isfinite(found.scores).sum(axis=1).tolist() == [0] * 4 + [8] * 8
     assert found.indices[4:, 0].tolist() == list(range(4, 12))
+    # By distance, a zero vector is a point like any other.
+    by_distance = translate(x, np.r_[x[4:], np.zeros((1, 10), "f4")], np.arange(2), criterion="euclidean")
+    assert by_distance.indices.tolist() == [[8], [8]]
 
 
 def test_gensims_vectors_are_taken_as_they_are_and_other_things_are_named():

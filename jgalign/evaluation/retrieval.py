@@ -21,8 +21,9 @@ def translate(
 ) -> Neighbours:
     """The `k` best target rows for some `rows` of the source. Both sides are whole, mapped vocabularies.
 
-    A row out of range is an error. Inside a compiled program, it gets the index -1 and the score -inf. A vector
-    that is not finite, or that is zero where directions are compared, has only scores of -inf.
+    A row out of range is an error. Inside a compiled program, it gets the index -1 and the score -inf. A word with
+    a number that is not finite, or a variance that is not positive, is taken for a zero vector. Where directions are
+    compared, a zero vector has only scores of -inf.
 
     >>> translate(jnp.eye(3), jnp.eye(3)[::-1], jnp.array([0, 1])).indices.tolist()
     [[2], [1]]

@@ -117,7 +117,7 @@ def best_targets(source: Embedding, target: Embedding, rows: Array, k: int, crit
             return Neighbours(indices, scores)
 
         return only_in_range(jax.lax.map(best, jnp.arange(len(rows))), rows, len(source.mean))
-    x, y = searched_sides(source, target, criterion)
+    x, y = searched_sides(usable(source), usable(target), criterion)
     query_hubness = exact_hubness(x.take(rows), y) if SEARCHED[criterion] == "csls" else None
     found = search(x, y, rows, k, SEARCHED[criterion], query_hubness=query_hubness)
     return only_in_range(Neighbours(found.indices, found.scores), rows, len(source.mean))
@@ -127,8 +127,8 @@ def scorer(
     source: Embedding, target: Embedding, rows: Int[Array, " n"], criterion: Criterion
 ) -> Callable[[Int[Array, " b"]], Float[Array, "b m"]]:
     """A function from positions in `rows` to scores that put all targets in the criterion's order for those words."""
+    source, target = usable(source), usable(target)
     if criterion in SIMILARITIES:
-        source, target = usable(source), usable(target)
         return lambda places: jax.lax.map(lambda row: similarity_by(criterion, source.take(row), target), rows[places])
     x, y = searched_sides(source, target, criterion)
     pairs = similarities(x.take(rows), y, SEARCHED[criterion])
