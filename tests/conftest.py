@@ -1,11 +1,16 @@
 import gc
 import itertools
 import os
+from importlib import metadata
 from pathlib import Path
 
 # As the command sets them, before the libraries load.
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# Compiling takes most of the suite's time. These flags give every program the quick code generator that `stage` asks
+# for, in one thread. An unknown flag ends the process, and jaxlib 0.12 no longer knows the first.
+if metadata.version("jaxlib").startswith(("0.10.", "0.11.")):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1")
 
 import jax
 import pytest
@@ -13,6 +18,7 @@ from hypothesis import settings
 from jax.experimental.compilation_cache import compilation_cache
 
 from jgalign.cli.main import main
+from jgalign.ops import compiling
 
 MAPS, TESTS_RUN = Path("/proc/self/maps"), itertools.count()
 
@@ -45,6 +51,15 @@ def few_programs():
     if next(TESTS_RUN) % 5 == 0 and MAPS.exists() and MAPS.read_bytes().count(b"\n") > 40_000:
         jax.clear_caches()
         gc.collect()
+
+
+@pytest.fixture
+def quick_compiling(monkeypatch):
+    """No optimisation of machine code, for a test that compiles large programs and runs them only briefly."""
+    monkeypatch.setattr(compiling, "REDUCED", compiling.LEAST)
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
 
 
 @pytest.fixture

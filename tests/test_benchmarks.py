@@ -7,7 +7,7 @@ from benchmarks.data import Pair
 from jgalign.io.vectors import Table
 from tests.planted import clustered, copy_of
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compiling")]
 
 
 def test_the_accelerator_benchmark_runs_small_and_its_methods_agree(capsys):

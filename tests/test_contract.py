@@ -13,16 +13,13 @@ from jax.test_util import check_grads
 import jgalign
 from tests.kernels import KERNELS, copies
 
-pytestmark = pytest.mark.slow
-every_kernel = pytest.mark.parametrize("name", KERNELS)
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compiling")]
 
 
-@pytest.fixture(autouse=True)
-def quick_compiling():
-    """The inputs are tiny, so nearly all the time would go into optimising code."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
+@pytest.fixture(scope="module", params=KERNELS)
+def name(request):
+    """Each kernel in turn. The scope makes pytest run a kernel's tests together, so they share what JAX has traced."""
+    return request.param
 
 
 def assert_same(actual, expected):
@@ -30,7 +27,7 @@ def assert_same(actual, expected):
 
 
 def stacked(trees):
-    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *trees)
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
 
 
 def widened(arguments):
@@ -48,27 +45,20 @@ def with_gradients(function, *arguments):
 
 @functools.cache
 def looped(name):
-    """Three sets of arguments and their results, each stacked."""
-    compiled, arguments = jax.jit(KERNELS[name].function), [KERNELS[name].arguments(seed) for seed in range(3)]
-    return stacked(arguments), stacked([compiled(*each) for each in arguments])
+    """Three sets of arguments and the results of plain calls on them, each stacked."""
+    arguments = [KERNELS[name].arguments(seed) for seed in range(3)]
+    return stacked(arguments), stacked([KERNELS[name].function(*each) for each in arguments])
 
 
-@every_kernel
-def test_eager_equals_jit(name):
-    function, arguments, _ = KERNELS[name]
-    assert_same(function(*arguments(0)), jax.tree.map(lambda leaf: leaf[0], looped(name)[1]))
-
-
-@every_kernel
 def test_vmap_equals_a_loop(name):
     arguments, expected = looped(name)
     assert_same(jax.jit(jax.vmap(KERNELS[name].function))(*arguments), expected)
 
 
-@every_kernel
-def test_scan_equals_a_loop(name):
+def test_jit_inside_scan_equals_a_loop(name):
     arguments, expected = looped(name)
-    assert_same(jax.lax.scan(lambda _, each: (None, KERNELS[name].function(*each)), None, arguments)[1], expected)
+    compiled = jax.jit(KERNELS[name].function)
+    assert_same(jax.lax.scan(lambda _, each: (None, compiled(*each)), None, arguments)[1], expected)
 
 
 def compiled_again(caplog, function, arguments):
@@ -79,7 +69,6 @@ def compiled_again(caplog, function, arguments):
     return re.findall(r"Compiling \S+", caplog.text)
 
 
-@every_kernel
 def test_other_values_do_not_retrace(name, caplog):
     assert compiled_again(caplog, *KERNELS[name][:2]) == []
 
@@ -91,7 +80,6 @@ def test_a_kernel_that_retraces_is_caught(caplog):
     assert compiled_again(caplog, halved, lambda seed: (jnp.full(2, seed / 2),))
 
 
-@every_kernel
 def test_dtype_is_kept_where_float64_is_enabled(name):
     function, arguments, _ = KERNELS[name]
     with jax.enable_x64():
@@ -103,7 +91,6 @@ def test_dtype_is_kept_where_float64_is_enabled(name):
             assert returned <= given or not given
 
 
-@every_kernel
 def test_strict_promotion_in_the_callers_program_changes_nothing(name):
     function, arguments, differentiable = KERNELS[name]
 
@@ -114,7 +101,6 @@ def test_strict_promotion_in_the_callers_program_changes_nothing(name):
             assert jax.eval_shape(each, *given) == expected
 
 
-@every_kernel
 def test_shard_map_accepts_it_whichever_arguments_vary(name):
     """The first argument varies over one mesh axis and the others over another, so neither covers for the other.
 
@@ -139,14 +125,13 @@ def test_shard_map_accepts_it_whichever_arguments_vary(name):
     ]
 
 
-@pytest.mark.parametrize("name", [name for name, kernel in KERNELS.items() if kernel.differentiable])
-def test_gradients_match_finite_differences(name):
-    function, arguments, _ = KERNELS[name]
+@pytest.mark.parametrize("differentiable", [name for name, kernel in KERNELS.items() if kernel.differentiable])
+def test_gradients_match_finite_differences(differentiable):
+    function, arguments, _ = KERNELS[differentiable]
     with jax.enable_x64():
         check_grads(jax.jit(function), widened(arguments(0)), order=1, modes=["rev"], atol=2e-3, rtol=2e-3)
 
 
-@every_kernel
 def test_exports_for_accelerators_with_precision_pinned(name):
     function, arguments, _ = KERNELS[name]
     exported = jax.export.export(jax.jit(function), platforms=["cuda", "tpu"])(*arguments(0))

@@ -25,7 +25,8 @@ def test_the_encoder_learns_from_bags(capsys):
     assert after > 90
 
 
-def test_an_exported_aligner_runs_from_its_file(capsys):
+def test_an_exported_aligner_runs_from_its_file(capsys, monkeypatch):
+    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
     runpy.run_path(str(EXAMPLES / "export_aligner.py"), run_name="__main__")
     assert capsys.readouterr().out == "aligned: True, largest gap: 0.00\n"
 

@@ -19,6 +19,7 @@ def align(source, target, config=None, **options):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("quick_compiling")
 def test_vmap_recovers_every_seed_but_the_one_that_is_not_finite():
     """Each run has a data set of another size, padded with NaN, and gives what it gives by itself."""
     sizes, rates = [300, 300, 240, 200], np.float32([500, np.nan, 500, 500])

@@ -52,6 +52,7 @@ def test_the_euclidean_geometry_tells_apart_rows_of_one_direction():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("quick_compiling")
 def test_a_sweep_takes_a_start_from_spelling_and_masks():
     x = normal(5, 300, 16)
     y, start = copy_of(x, noise=0.5)[0], jgalign.Start(dictionary_start, pairs=Pairs.SPELLED)

@@ -14,14 +14,19 @@ def results(mesh):
     from jgalign.bitext.text import Bitext
     from jgalign.evaluation.retrieval import translate
     from jgalign.parallel import bitext, retrieval
-    from tests.planted import clustered, copy_of, normal, parallel
+    from tests.planted import clustered, copy_of, normal, parallel, rotation
 
     x = clustered(1, 300, 16)
     y = copy_of(x)[0]
-    config = jgalign.Config(rate=np.array([500, np.nan, 300, 400, 600], "f4"))
-    swept = jax.device_get(jgalign.sweep(jax.random.split(jax.random.key(0), 5), x, y, config, mesh=mesh))
+    # Every process compiles the sweep, so it is a small one: a given map is judged and refined.
+    config = jgalign.Config(orthogonal=True, costly_starts=0, rate=np.array([500, np.nan, 300, 400, 600], "f4"))
+    keys, rough = jax.random.split(jax.random.key(0), 5), rotation(1, 16) + normal(0, 16, 16) / 20
+    swept = jax.device_get(
+        jgalign.sweep(keys, x, y, config, mesh=mesh, initial=jgalign.Mapping.from_matrix(rough), starts=[])
+    )
     found = {
         "codes": swept.status.code,
+        "significances": swept.status.significance[swept.status.aligned],
         "maps": (swept.mapping.source.matrix @ swept.mapping.target.matrix.mT)[swept.status.aligned],
     }
 
@@ -47,7 +52,11 @@ if __name__ == "__main__":
         jax.distributed.initialize(
             address, processes, rank, coordinator_bind_address=address, cluster_detection_method="deactivate"
         )
+    from jgalign.ops import compiling
     from jgalign.parallel.mesh import device_mesh
 
+    # As the fixture `quick_compiling` does.
+    compiling.REDUCED = compiling.LEAST
+    jax.config.update("jax_disable_most_optimizations", True)
     assert device_mesh().size == devices * processes
     np.savez(out, **results(device_mesh()))

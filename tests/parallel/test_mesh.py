@@ -8,7 +8,7 @@ import pytest
 
 from tests.parallel.program import results
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compiling")]
 
 
 def test_four_devices_and_two_processes_give_what_one_device_does(tmp_path):

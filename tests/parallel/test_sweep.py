@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import jgalign
+from jgalign.alignment.schedule import TRANSPORT_STARTS
 from jgalign.parallel.sweep import run_bytes
 from tests.planted import clustered, copy_of
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compiling")]
 KEY = jax.random.key(0)
 
 
@@ -18,15 +19,16 @@ def test_a_grid_in_chunks_equals_single_calls_and_compiles_once(caplog):
     y, _ = copy_of(x, noise=0.02)
     keys, rates = jax.random.split(KEY, (3, 1)), np.array([500, np.nan, 300], "f4")
     memory = 2 * run_bytes(jgalign.Embedding(x), jgalign.Embedding(y), jgalign.Config())
+    starts = TRANSPORT_STARTS[2:3]
     with jax.log_compiles():
         for scale in (2, 1):
-            results = jgalign.sweep(keys, x, y, jgalign.Config(rate=scale * rates), memory=memory)
+            results = jgalign.sweep(keys, x, y, jgalign.Config(rate=scale * rates), memory=memory, starts=starts)
     assert caplog.text.count("Compiling jit(_sweep)") == 1
     assert results.status.code.tolist() == [[0, 3, 0]] * 3
     for seed, place in itertools.product(range(3), (0, 2)):
-        status = jgalign.align(keys[seed, 0], x, y, jgalign.Config(rate=rates[place])).status
+        status = jgalign.align(keys[seed, 0], x, y, jgalign.Config(rate=rates[place]), starts=starts).status
         assert float(results.status.contrast[seed, place]) == pytest.approx(float(status.contrast), rel=0.01)
-        assert results.status.starts[seed, place] == status.starts
+        assert results.status.rule[seed, place] == status.rule
 
 
 def test_a_large_sweep_keeps_to_its_budget_and_holds_no_similarity_matrix():
