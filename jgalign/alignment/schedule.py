@@ -36,7 +36,9 @@ AMPLE_PAIRS = 1 / 8
 def until_clear(state: State, problem: Problem) -> Bool[Array, ""]:
     """Whether a better start is worth looking for. A map that needed confirmation may be only partly right."""
     status = state.best.status
-    clear = (status.contrast >= CLEAR_CONTRAST) | (status.rule == Rule.TIE_BROKEN.value) | ample_pairs(status)
+    # Pairs that were mined under a wrong map confirm that map, however many they are.
+    by_pairs = (status.rule == Rule.TIE_BROKEN.value) | (ample_pairs(status) & (status.rule != Rule.CONFIRMED.value))
+    clear = (status.contrast >= CLEAR_CONTRAST) | by_pairs
     return ~(status.matched & clear)
 
 
