@@ -142,17 +142,20 @@ def test_toys_align_and_unrelated_toys_do_not(dimension):
         assert not align(x, normal(seed + 9, 200, dimension)).status.aligned
 
 
-@pytest.mark.parametrize("kind", ["noise", "clusters", "same spectrum and trend", "constant"])
+@pytest.mark.parametrize("kind", ["noise", "clusters", "same spectrum and trend", "ordered", "constant"])
 def test_unrelated_clouds_are_not_called_aligned(kind):
     def cloud(seed):
         trend = np.log(np.arange(SHAPE[0]) + 20)[:, None] * np.eye(SHAPE[1])[0]
         skewed = np.random.default_rng(seed).exponential(size=SHAPE) / np.arange(1, SHAPE[1] + 1) + trend
         clouds = {"noise": normal(seed, *SHAPE), "clusters": clustered(seed, *SHAPE), "constant": np.ones(SHAPE)}
+        # The trend is too weak to show an order on the sphere, unless the cloud is centred.
+        clouds["ordered"] = skewed - skewed.mean(axis=0)
         return clouds.get(kind, skewed) @ rotation(seed, SHAPE[1])
 
     status = align(cloud(1), cloud(2)).status
     assert status.verdict in ("failed", "uncertain")
-    assert (status.starts == Config.max_starts) == (kind == "same spectrum and trend")
+    # Rows in no order skip the starts that rely on one.
+    assert (status.starts == Config.max_starts) == (kind == "ordered")
     assert "Try" in status.message
 
 
