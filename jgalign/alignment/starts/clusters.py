@@ -37,7 +37,7 @@ from jgalign.ops.promotion import usual_promotion
 CLUSTER_COUNTS, MAX_CLUSTER_SHARE = np.linspace(60, 200, 15).astype(np.int32), 0.75
 KMEANS_TURNS = 4
 # Covariances are compared in this many leading axes. Their relation weighs this much where clusters are large.
-COVARIANCE_AXES, COVARIANCE_WEIGHT = 32, 0.7
+COVARIANCE_AXES, COVARIANCE_WEIGHT = 32, 1.0
 # Known pairs lower the cost of matching two clusters by up to this much for each standard deviation of agreement.
 # This many pairs have half of that effect.
 PAIR_WEIGHT, HALF_EFFECT_PAIRS = 0.1, 10
