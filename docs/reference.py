@@ -1,5 +1,6 @@
 """Prints docs/reference.md from the docstrings. Run it by `make reference`."""
 
+import enum
 import importlib
 import inspect
 
@@ -12,6 +13,9 @@ PUBLIC = {
     "jgalign.alignment.supervised": ["Fitted", "HeldOut"],
     "jgalign.alignment.classes": ["FittedClasses", "ClassCounts", "Transfer"],
     "jgalign.alignment.migration": ["Overlap"],
+    "jgalign.alignment.align": ["WordResult"],
+    "jgalign.alignment.state": ["Curves", "Pairs", "Refinement"],
+    "jgalign.alignment.regions": ["Regions"],
     "jgalign.alignment.starts": None,
     "jgalign.alignment.refinement": None,
     "jgalign.alignment.relaxation": ["relaxation_start"],
@@ -28,6 +32,7 @@ PUBLIC = {
     "jgalign.ops.gaussian": ["squared_wasserstein", "kl_divergence", "log_expected_likelihood"],
     "jgalign.ops.gaussian_procrustes": ["gaussian_procrustes", "GaussianFit", "covariance_cross"],
     "jgalign.ops.rank": ["open_directions", "numerical_rank"],
+    "jgalign.parallel.mesh": ["device_mesh"],
     "jgalign.evaluation.retrieval": ["translate"],
     "jgalign.evaluation.translation": ["translation_ranks", "precision_at_k", "mean_reciprocal_rank"],
     "jgalign.evaluation.lexical": ["spearman", "average_precision", "best_f1"],
@@ -79,7 +84,10 @@ def signature(value):
 
 
 def entry(name, value, level):
-    call = "" if isinstance(value, property) else signature(value)
+    if not callable(value) and not isinstance(value, property):
+        yield f"{'#' * level} {name}\n\nA `{type(value).__name__}`.\n"
+        return
+    call = "" if isinstance(value, property | enum.EnumType) else signature(value)
     yield f"{'#' * level} {name}\n\n```text\n{name}{call}\n\n{inspect.getdoc(value)}\n```\n"
     if inspect.isclass(value):
         for member, part in vars(value).items():

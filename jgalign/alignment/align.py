@@ -95,7 +95,7 @@ def align(  # type: ignore[misc]
         config: `Config` for the default pipeline, or `PaperConfig` for the paper's algorithm, which takes none of
             the next six arguments and does not use `words`.
         dictionary: Known (source row, target row) pairs. Pad with -1.
-        labels: In place of a dictionary, a class for each row of each side, as integers with -1 for unknown.
+        labels: In place of a dictionary, each side's classes: integers with -1 for unknown, or strings with "".
         initial: A mapping to try before any start.
         starts: Functions `(key, problem) -> Mapping`, or `Start`s, to try in turn in place of `default_starts`.
         source_mask: False for the source's rows that are padding. They may hold anything.

@@ -8,20 +8,28 @@ from jaxtyping import Array, Int
 
 from jgalign.embedding import as_array
 from jgalign.ops.compiling import stage
+from jgalign.ops.control import traced
 
 # Two rows of one class are only roughly partners, so more pairs than this would blur the map within the classes.
 MAX_PAIRS = 200
 
 
 def pairs_within_classes(labels: tuple[ArrayLike, ArrayLike], counts: tuple[int, int]) -> Int[Array, "pairs 2"]:
-    """Some labelled source rows, each with a target row of its class, and then padding. -1 stands for no label.
+    """Some labelled source rows, each with a target row of its class, and then padding.
+
+    Labels are integers, with -1 for no label, or strings, with "" for none.
 
     >>> sorted(pairs_within_classes((np.array([1, -1, 0]), np.array([0, 1])), (3, 2)).tolist())
     [[-1, -1], [0, 1], [2, 0]]
     """
+    if not traced(labels) and all(np.asarray(side).dtype.kind in "UO" for side in labels):
+        numbers = {name: number for number, name in enumerate(dict.fromkeys(labels[1]))} | {"": -1}  # type: ignore[arg-type]
+        labels = tuple(np.array([numbers.get(name, -1) for name in side]) for side in labels)  # type: ignore[assignment,union-attr]
     source, target = map(as_array, labels)
     if (source.shape, target.shape) != tuple(zip(counts)) or not {source.dtype.kind, target.dtype.kind} <= set("iu"):
-        raise ValueError(f"labels must be two arrays of integers, with {counts[0]} and {counts[1]} entries")
+        raise ValueError(
+            f"labels must be two arrays of integers or of strings, with {counts[0]} and {counts[1]} entries"
+        )
     return _pairs(source.astype(jnp.int32), target.astype(jnp.int32))
 
 

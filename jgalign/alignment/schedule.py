@@ -115,11 +115,8 @@ TRANSPORT_STARTS = (
     _transport(rank=0.0, profile=3.0, share=1.0),
     _transport(share=1.0, whitening=0.4),
     _transport(rank=0.0, profile=3.0, share=0.75),
-    _transport(order=2),
-    _transport(share=0.5, whitening=0.1),
     _transport(order=3, share=0.56, whitening=0.25),
     _transport(order=1, share=0.56, whitening=0.25),
-    _transport(order=4, share=0.56, whitening=0.25),
 )
 # Past the end of that table its starts come again, each time in the next of these shares of their components.
 REPEATED_SHARES = (1, 15 / 16, 14 / 16, 13 / 16, 12 / 16, 11 / 16)

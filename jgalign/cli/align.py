@@ -12,6 +12,7 @@ import jgalign
 from jgalign.alignment.spelling import has_words
 from jgalign.cli import results
 from jgalign.cli.console import ProgressLine, require_plots
+from jgalign.cli.labels import has_labels, read_side_labels
 from jgalign.cli.tables import embedding_of, gold_rows, read_sides
 from jgalign.io.errors import InputError
 from jgalign.io.lexicon import read_lexicon
@@ -22,9 +23,11 @@ from jgalign.workflows.apply import check_dimension
 
 def run(options: argparse.Namespace) -> int:
     """Align, and write the results or, if the verdict is not `aligned`, the report and the unconfirmed map."""
-    config = _config(options)
+    config, labelled = _config(options), has_labels(options)
     with (
-        results.new_folder(options, options.dictionary, options.test, initial=options.initial) as (folder, names),
+        results.new_folder(
+            options, options.dictionary, options.test, *(options.labels or ()), initial=options.initial
+        ) as (folder, names),
         ProgressLine(quiet=options.quiet) as progress,
     ):
         times = [time.monotonic()]
@@ -32,7 +35,7 @@ def run(options: argparse.Namespace) -> int:
             read_lexicon(path, options.encoding) if path else None for path in (options.dictionary, options.test)
         )
         initial = read_mapping(options.initial) if options.initial else None
-        tables = read_sides(options, progress)
+        tables = read_sides(options, progress, repeats=labelled)
         results.check_words(options, tables)
         if initial:
             check_dimension(options.source, tables[0], initial.source)
@@ -40,10 +43,11 @@ def run(options: argparse.Namespace) -> int:
         gold = gold_rows(options.test, test, *tables) if test else {}
         words = tables[0].words, tables[1].words
         dictionary, counts = results.known_rows(options, lexicon, *words, identical=options.identical)
+        labels = read_side_labels(options, tables) if labelled else None
         times.append(time.monotonic())
 
         key, sides = jax.random.key(options.seed), (embedding_of(tables[0]), embedding_of(tables[1]))
-        given: dict[str, Any] = {"dictionary": dictionary, "initial": initial, "progress": progress}
+        given: dict[str, Any] = {"dictionary": dictionary, "labels": labels, "initial": initial, "progress": progress}
         result = jgalign.align_words(key, *sides, words, config, return_curves=True, **given)
         (mapping, status, *masks), curves = jax.device_get(result)
         times.append(time.monotonic())
@@ -77,12 +81,16 @@ def _config(options: argparse.Namespace) -> jgalign.Config | jgalign.PaperConfig
         require_plots("--html")
     elif options.test:
         raise InputError("--test", "is scored in the HTML report; add --html, or use jgalign evaluate")
+    if options.identical and (options.labels or options.label_column):
+        raise InputError("--identical", "gives known pairs, and cannot go with labels")
     config = jgalign.Config(
         orthogonal=options.orthogonal, max_starts=options.max_starts, costly_starts=options.costly_starts
     )
     if options.preset == "default":
         return config
-    for name in ("dictionary", "identical", "initial", "orthogonal"):
+    for name in ("dictionary", "identical", "initial", "orthogonal", "labels", "label_column"):
         if getattr(options, name):
-            raise InputError(f"--{name}", "belongs to the default preset, and cannot go with --preset paper")
+            raise InputError(
+                "--" + name.replace("_", "-"), "belongs to the default preset, and cannot go with --preset paper"
+            )
     return jgalign.PaperConfig(check=config)

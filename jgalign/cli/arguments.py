@@ -19,6 +19,7 @@ def align(parser: ArgumentParser) -> None:
     add("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
     add("--preset", choices=("default", "paper"), default="default", help="the method")
     _search(parser)
+    _labels(parser)
     add("--initial", type=Path, metavar="MAPPING", help="a mapping.npz to try before any start")
     add("--orthogonal", action="store_true", help="only rotate, so that distances are kept")
     add("--html", action="store_true", help="also write DIR/report.html; needs matplotlib")
@@ -37,6 +38,11 @@ def fit(parser: ArgumentParser) -> None:
         metavar="FILE",
         help="the pairs, one a line (default: the words that both files have)",
     )
+    _labels(parser)
+
+
+def _labels(parser: ArgumentParser) -> None:
+    add = parser.add_argument
     add(
         "--labels",
         type=Path,

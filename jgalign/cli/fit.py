@@ -9,36 +9,29 @@ from jgalign.alignment.classes import TINY_CLASS, FittedClasses, TooFewClassesEr
 from jgalign.alignment.supervised import MIN_TRUST, Fitted, fit_dictionary
 from jgalign.cli import results
 from jgalign.cli.console import ProgressLine
-from jgalign.cli.inputs import read_vectors
+from jgalign.cli.labels import has_labels, read_side_labels
 from jgalign.cli.migration import add_overlap, may_move_an_index
-from jgalign.cli.tables import embedding_of
+from jgalign.cli.tables import embedding_of, read_sides
 from jgalign.io.errors import InputError
-from jgalign.io.labels import read_label_column, read_labels
 from jgalign.io.lexicon import read_lexicon
 from jgalign.io.vectors import Table
 
 
 def run(options: argparse.Namespace) -> int:
     """Fit a map to all the pairs or labelled rows, and score one that was fitted without some of them."""
-    labelled = bool(options.labels or options.label_column)
-    if sum(map(bool, (options.dictionary, options.labels, options.label_column))) > 1:
-        raise InputError("fit", "takes only one of --dictionary, --labels and --label-column")
+    labelled = has_labels(options)
     with (
         results.new_folder(options, options.dictionary, *(options.labels or ())) as (folder, names),
         ProgressLine(quiet=options.quiet) as progress,
     ):
         times = [time.monotonic()]
         lexicon = read_lexicon(options.dictionary, options.encoding) if options.dictionary else None
-        # Labels go by a row's place, so rows with a repeated name must stay.
-        source, target = tables = (
-            read_vectors(options.source, options, progress=progress, repeats=labelled),
-            read_vectors(options.target, options, progress=progress, repeats=labelled),
-        )
+        source, target = tables = read_sides(options, progress, repeats=labelled)
         results.check_words(options, tables)
 
         fitted: Fitted | FittedClasses
         if labelled:
-            source_labels, target_labels = _labels(options, tables)
+            source_labels, target_labels = read_side_labels(options, tables)
             times.append(time.monotonic())
             progress("fitting")
             try:
@@ -64,16 +57,6 @@ def run(options: argparse.Namespace) -> int:
         report |= results.circumstances(options, tables, [*times, time.monotonic()])
         (folder / (prefix + results.REPORT)).write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
     return results.close(options, report, tables, good)
-
-
-def _labels(options: argparse.Namespace, tables: tuple[Table, Table]) -> list[list[str]]:
-    """Each side's labels."""
-    if options.labels:
-        files = zip(options.labels, tables, strict=True)
-        return [read_labels(path, table.words, options.max_words, options.encoding) for path, table in files]
-    reading = {"encoding": options.encoding, "vector_column": options.vector_column}
-    files = zip((options.source, options.target), tables, strict=True)
-    return [read_label_column(path, table, options.label_column, options.max_words, **reading) for path, table in files]
 
 
 def _pair_report(fitted: Fitted, tables: tuple[Table, Table]) -> dict[str, Any]:

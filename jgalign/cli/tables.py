@@ -55,9 +55,11 @@ def check_criterion(criterion: str, source: Embedding, target: Embedding) -> Non
         )
 
 
-def read_sides(options: argparse.Namespace, progress: ProgressLine) -> tuple[Table, Table]:
-    """The source's table and the target's."""
-    source, target = (read_vectors(path, options, progress=progress) for path in (options.source, options.target))
+def read_sides(options: argparse.Namespace, progress: ProgressLine, *, repeats: bool = False) -> tuple[Table, Table]:
+    """The source's table and the target's. With `repeats`, rows whose name has come before are kept."""
+    source, target = (
+        read_vectors(path, options, progress=progress, repeats=repeats) for path in (options.source, options.target)
+    )
     return source, target
 
 

@@ -35,6 +35,7 @@ ROUND_POWER, FINAL_POWER = 0.3, 0.4
 def refine_transport(key: PRNGKeyArray, mapping: Mapping, problem: Problem) -> Mapping:
     """The mapping that optimal transport between `Config.search_words` rows a side reaches from any `mapping`.
 
+    >>> import jax
     >>> from jgalign import prepare
     >>> x = jax.random.exponential(jax.random.key(0), (300, 12)) ** 2
     >>> mapping = refine_transport(jax.random.key(1), Mapping.from_matrix(jnp.eye(12) + 0.1), prepare(x, x))
