@@ -26,7 +26,9 @@ from jgalign.parallel.mesh import AXIS, SPLIT, WHOLE, on_each, padded
 # The budget on a device that does not tell its memory.
 MEMORY = 8 * 2**30
 # How many arrays the size of a plan, of a block of scores and of the training words a run holds at once.
-PLANS, BLOCKS, COPIES = 4, 3, 18
+PLANS, BLOCKS, COPIES = 4, 3, 20
+# How many copies of the inputs all runs share.
+SHARED_COPIES = 2
 
 
 @usual_promotion
@@ -51,8 +53,8 @@ def sweep(
         target: As in `align`.
         config: Its rates and weights may be arrays. Keys of shape (seeds, 1) and a rate of shape
             (rates,) give a result of shape (seeds, rates).
-        memory: The bytes that a device may spend on runs side by side; by default half of its memory. A CPU gains
-            nothing by that, and by default makes one run at a time.
+        memory: The bytes that a device may spend beyond the inputs; by default half of its memory. A CPU gains
+            nothing by runs side by side, and by default makes one run at a time.
         mesh: Devices to share the runs among; see `device_mesh`.
         starts: As in `align`. They must be traceable.
         words: As in `align`.
@@ -73,7 +75,8 @@ def sweep(
         memory = 0 if device.platform == "cpu" else (device.memory_stats() or {}).get("bytes_limit", 2 * MEMORY) // 2
     arrays = {name: jnp.asarray(value) if isinstance(value, list) else value for name, value in options.items()}
     inputs = {"source": source, "target": target, "starts": None if starts is None else as_pytrees(starts), **arrays}
-    most = max(memory // run_bytes(source, target, config), 1)
+    shared = SHARED_COPIES * sum(part.size * part.dtype.itemsize for part in jax.tree.leaves((source, target)))
+    most = max((memory - shared) // run_bytes(source, target, config), 1)
     return _sweep(keys, config, inputs, words and tuple(map(tuple, words)), return_curves, most, mesh)
 
 

@@ -10,7 +10,7 @@ from jgalign.alignment.schedule import TRANSPORT_STARTS
 from jgalign.parallel.sweep import run_bytes
 from tests.planted import clustered, copy_of
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compiling")]
+pytestmark = pytest.mark.slow
 KEY = jax.random.key(0)
 
 
@@ -18,7 +18,8 @@ def test_a_grid_in_chunks_equals_single_calls_and_compiles_once(caplog):
     x = clustered(1, 300, 16)
     y, _ = copy_of(x, noise=0.02)
     keys, rates = jax.random.split(KEY, (3, 1)), np.array([500, np.nan, 300], "f4")
-    memory = 2 * run_bytes(jgalign.Embedding(x), jgalign.Embedding(y), jgalign.Config())
+    # Two runs fit beside the copies of the inputs.
+    memory = 3 * run_bytes(jgalign.Embedding(x), jgalign.Embedding(y), jgalign.Config())
     starts = TRANSPORT_STARTS[2:3]
     with jax.log_compiles():
         for scale in (2, 1):
@@ -31,8 +32,9 @@ def test_a_grid_in_chunks_equals_single_calls_and_compiles_once(caplog):
         assert results.status.rule[seed, place] == status.rule
 
 
+@pytest.mark.usefixtures("quick_compiling")
 def test_a_large_sweep_keeps_to_its_budget_and_holds_no_similarity_matrix():
-    cloud, budget = jax.ShapeDtypeStruct((200_000, 300), "float32"), 2**31
+    cloud, budget = jax.ShapeDtypeStruct((200_000, 300), "float32"), 3 * 2**30
     traced = jax.jit(lambda keys, x, y: jgalign.sweep(keys, x, y, memory=budget)).trace(
         jax.random.split(KEY, 64), cloud, cloud
     )

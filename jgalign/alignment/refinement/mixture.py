@@ -5,13 +5,13 @@ covariances. The covariances turn with their space, so they fix the map within a
 """
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jgalign.alignment.points import Points
-from jgalign.alignment.problem import Problem
+from jgalign.alignment.problem import Cloud, Problem
 from jgalign.alignment.refinement import loop
 from jgalign.mapping import Mapping, SpaceMap
 from jgalign.ops.clustering import Clusters, clusters_of, spherical_kmeans
@@ -26,6 +26,8 @@ from jgalign.ops.spectral import matrix_powers
 
 # Rows a side in a round, rows a side in an average cluster, and the most that a cluster's Gaussian is estimated from.
 BATCH_ROWS, CLUSTER_ROWS, CAPACITY = 6400, 32, 48
+# A side of up to this many rows is mapped once. A larger one is mapped batch by batch, which bounds the memory.
+MAPPED_ROWS = 50_000
 KMEANS_TURNS = 2
 WHITENING = 0.4
 # What a cluster's covariances weigh beside its means, at a Frobenius norm of 1.
@@ -79,22 +81,15 @@ def refine_mixture(
         raise ValueError("refine_mixture needs the geometry SPHERE")
     mapping, problem = refuse_gradients((mapping, problem), "refine_mixture")
     frames = mixture_frames(problem)
-    # Present rows come first, so that batches can be drawn from them.
-    sides = [
-        cloud.points(jnp.argsort(~cloud.present), frame) for cloud, frame in zip(problem.clouds, frames, strict=True)
-    ]
     known = loop.known_moments(problem, frames)
-    rows = min(BATCH_ROWS, *(len(side.present) for side in sides))
+    rows = min(BATCH_ROWS, *(len(cloud.present) for cloud in problem.clouds))
+    source_batch, target_batch = (_batches(*side, rows) for side in zip(problem.clouds, frames, strict=True))
     count = max(rows // CLUSTER_ROWS, 1)
-    live = jnp.maximum(jnp.minimum(sides[0].present.sum(), sides[1].present.sum()) // CLUSTER_ROWS, 1)
-
-    def batch(key: PRNGKeyArray, side: Points) -> tuple[Array, Array]:
-        drawn = sample_rows(key, len(side.present), rows, side.present.sum())
-        return side.vectors[drawn], side.present[drawn]
+    live = jnp.maximum(jnp.minimum(problem.source.present.sum(), problem.target.present.sum()) // CLUSTER_ROWS, 1)
 
     def turn(index: Array, cross: Array) -> Array:
         keys = jax.random.split(jax.random.fold_in(key, index), 3)
-        (x, x_present), (y, y_present) = batch(keys[0], sides[0]), batch(keys[1], sides[1])
+        (x, x_present), (y, y_present) = source_batch(keys[0]), target_batch(keys[1])
         rotation = weighted_axes(cross, ROUND_POWER)[0]
         together, present = jnp.concatenate([unit(matmul(x, rotation)), y]), jnp.concatenate([x_present, y_present])
         labels = spherical_kmeans(keys[2], together, present, live, count, KMEANS_TURNS)
@@ -103,6 +98,22 @@ def refine_mixture(
         return found + jnp.where(index > rounds, MEMORY, 0) * cross
 
     return mapping_of(fori_loop(0, rounds + averaged, turn, first_cross(mapping, problem, frames)), frames)
+
+
+def _batches(cloud: Cloud, frame: SpaceMap, rows: int) -> Callable[[PRNGKeyArray], tuple[Array, Array]]:
+    """A function from a key to so many random rows under `frame`, and which of them are present."""
+    # Present rows come first, so that batches can be drawn from them.
+    order = jnp.argsort(~cloud.present)
+    whole = cloud.points(order, frame) if len(order) <= MAPPED_ROWS else None
+
+    def batch(key: PRNGKeyArray) -> tuple[Array, Array]:
+        drawn = sample_rows(key, len(order), rows, cloud.present.sum())
+        if whole is not None:
+            return whole.vectors[drawn], whole.present[drawn]
+        points = cloud.points(order[drawn], frame)
+        return points.vectors, points.present
+
+    return batch
 
 
 def _gaussians(vectors: Array, labels: Array, count: int) -> Clusters:
