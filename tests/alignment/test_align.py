@@ -19,7 +19,6 @@ def align(source, target, config=None, **options):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("quick_compiling")
 def test_vmap_recovers_every_seed_but_the_one_that_is_not_finite():
     """Each run has a data set of another size, padded with NaN, and gives what it gives by itself."""
     sizes, rates = [300, 300, 240, 200], np.float32([500, np.nan, 500, 500])
@@ -29,8 +28,12 @@ def test_vmap_recovers_every_seed_but_the_one_that_is_not_finite():
     sides = np.full((2, 4, *SHAPE), np.nan, "f4")
     sides[0][masks], sides[1][masks] = np.concatenate(xs), np.concatenate(ys)
 
+    # The whole batch waits for the unrelated pair, which makes every start.
+    starts = jgalign.default_starts(jgalign.prepare(xs[0], ys[0]))[:3]
+
     def run(x, y, mask, rate):
-        return jgalign.align(KEY, x, y, Config(rate=rate), source_mask=mask, target_mask=mask, return_curves=True)
+        options = {"source_mask": mask, "target_mask": mask, "starts": starts}
+        return jgalign.align(KEY, x, y, Config(rate=rate), return_curves=True, **options)
 
     results, curves = jax.vmap(run)(*sides, masks, rates)
     assert curves.made.sum(axis=1).tolist() == results.status.starts.tolist()

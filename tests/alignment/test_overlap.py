@@ -7,6 +7,7 @@ import pytest
 import jgalign
 from jgalign.alignment.copies import fitted_part
 from jgalign.alignment.rules import Rule
+from jgalign.alignment.state import Pairs
 from tests.planted import clustered, copy_of, normal, recovered, rotation, topics, unit
 
 KEY = jax.random.key(0)
@@ -54,7 +55,8 @@ def test_like_spellings_start_a_search_that_fails_and_a_copied_part_is_left_out(
     if mixed:
         y, words = np.r_[y + 5 * y.mean(0), x[:500] - 5 * y.mean(0)], words + names[:500]
     config = jgalign.Config(max_starts=1, costly_starts=1, start_words=400)
-    starts = jgalign.default_starts(jgalign.prepare(x, y, config), words=True)[1:]
+    default = jgalign.default_starts(jgalign.prepare(x, y, config), words=True)
+    starts = [start for start in default if start.pairs == Pairs.SPELLED]
     result = jgalign.align_words(KEY, x, y, (names, words), config, starts=starts)
     assert result.status.aligned
     assert result.target_mask.tolist() == [True] * 600 + [False] * 500 * mixed
