@@ -51,6 +51,16 @@ def load_case(data, name, seed):
         x, y = x.astype("f4"), y.astype("f4")
         rows, columns = np.split(random.permutation(len(x))[: 2 * DIGIT_ROWS], 2)
         return Case(x[rows], y[columns], x, y, (labels[rows], labels[columns], labels))
+    if first == "planted":
+        # Each of 300 clusters spreads in 8 directions of its own.
+        count, shapes = int(second), np.random.default_rng(0).normal(size=(300, 9, 128)).astype("f4")
+        x = np.concatenate(
+            [shape[0] + 0.3 * random.standard_normal((count // 140, 8), "f4") @ shape[1:] for shape in shapes]
+        )
+        x = random.permutation(x) * np.arange(1, 129, dtype="f4") ** -0.5
+        y = x @ np.linalg.qr(random.standard_normal((128, 128), "f4"))[0]
+        x, y = (side + 0.1 * random.standard_normal(side.shape, "f4") for side in (x, y))
+        return Case(x[:count], y[count : 2 * count], x[-TEST_SENTENCES:], y[-TEST_SENTENCES:])
     if second not in ("", "all"):
         x, y = (np.load(data / "sentences" / f"{each}.npz")["vectors"].astype("f4") for each in (first, second))
         half = (len(x) + TEST_SENTENCES) // 2
@@ -134,7 +144,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     add_data_argument(parser)
     parser.add_argument("part", choices=PARTS)
-    parser.add_argument("--cases", nargs="*", help="names such as minilm:e5, pbmc, allen:all or digits:16")
+    parser.add_argument(
+        "--cases", nargs="*", help="names such as minilm:e5, pbmc, allen:all, digits:16 or planted:20000"
+    )
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--log", type=Path, required=True, help="each run is added here, and the table covers all")
     options = parser.parse_args()

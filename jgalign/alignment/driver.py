@@ -16,16 +16,16 @@ from jaxtyping import Array, Int, PRNGKeyArray
 
 from jgalign.alignment import verdict
 from jgalign.alignment.copies import outside_copy
-from jgalign.alignment.evidence import enter, every_other, examine, trial_frames
+from jgalign.alignment.evidence import Examined, enter, every_other, examine, trial_frames
 from jgalign.alignment.finishes import Finish, refinement_for
 from jgalign.alignment.problem import Dictionary, Problem
 from jgalign.alignment.refinement import loop
-from jgalign.alignment.regions import misfit
+from jgalign.alignment.regions import RegionalFit, regional_fit
 from jgalign.alignment.rules import Rule
 from jgalign.alignment.schedule import Start
 from jgalign.alignment.spelling import Spelling, with_guesses
 from jgalign.alignment.state import Best, Curves, Pairs, Refinement, State, View
-from jgalign.alignment.status import no_status
+from jgalign.alignment.status import Status, no_status
 from jgalign.mapping import Mapping, check_mapping
 from jgalign.ops.compiling import stage
 from jgalign.ops.control import blank, choose, fetched, finite_only, fori_loop, pick, traced, when
@@ -115,28 +115,8 @@ def _step(
     entered, finished = pick(index, makers, make)
     if not (traced(index) or is_start):
         progress("verdict", 0, 1)
-    # The dictionary is evidence on every map, whether or not its start used it.
-    evidence, learned, distances = examine(key, entered, judged, dictionary, is_start)
-    _, (evidence, distances) = fetched((evidence, distances))
-    # Ranks are evidence only if the rows are in an order. Else a map that was fitted to the first rows would fake them.
-    ranked = problem.ordered | (order != 0)
-    evidence = evidence._replace(
-        order=evidence.order * ranked,
-        ranks=evidence.ranks * ranked,
-        # The search keeps the self-learned map, so it does not penalise a start for differing from that map.
-        kept=xp.where(is_start, 1, evidence.kept),
-    )
-    # Vocabularies have partners, so for them rightly paired clusters are not enough.
-    may_confirm = ((view.pairs == Pairs.NONE.value) | (view.pairs == Pairs.HALF.value)) & ~problem.ordered
-    partners, bad_share = verdict.exact_partners(evidence), xp.zeros_like(evidence.kept)
-    if problem.geometry.on_sphere:
-
-        def measured(key: PRNGKeyArray) -> Array:
-            return misfit(key, when(is_start, lambda learned: enter(learned, judged), learned, entered))
-
-        bad_share = fetched(when(~problem.ordered & ~partners, measured, key, bad_share))[1]
-    status = verdict.conclude(evidence, may_confirm, bad_share)
-    status = status._replace(ordered=status.ordered & (order == 0))
+    examined, status = _judge(key, entered, judged, dictionary, view._replace(order=order), is_start)
+    evidence, learned, distances = examined
 
     # Known pairs that a matched map disagrees with stay out of its refinement. If it needs no confirmation, all help.
     sure = status.matched & (status.rule != Rule.CONFIRMED.value)
@@ -144,7 +124,7 @@ def _step(
     pairs = xp.where(sure & status.disputed, np.int32(Pairs.NONE), pairs)
     suggested = field("refinement", np.int32)
     standing = verdict.start_standing(status, evidence, suggested == Refinement.TRANSPORT.value)
-    refinement = refinement_for(suggested, status, partners, pairs)
+    refinement = refinement_for(suggested, status, verdict.exact_partners(evidence), pairs)
     candidate = Best(learned, status, standing, view._replace(pairs=pairs), refinement)
     better_start = ~state.curves.made.any() | (standing > best.standing)
     better_finish = field("replaces") | (verdict.standing(status) > verdict.standing(state.status))
@@ -161,6 +141,39 @@ def _step(
 
 
 _fold_in = stage(jax.random.fold_in)
+
+
+def _judge(
+    key: PRNGKeyArray,
+    entered: tuple[Array, ...],
+    problem: Problem,
+    dictionary: Dictionary | None,
+    view: View,
+    is_start: Bool[Array, ""],
+) -> tuple[Examined, Status]:
+    """The evidence and the verdict on a map. The `dictionary` is evidence whether or not the `view` used it."""
+    evidence, learned, distances = examine(key, entered, problem, dictionary, is_start)
+    xp, (evidence, distances) = fetched((evidence, distances))
+    # Ranks are evidence only if the rows are in an order. Else a map that was fitted to the first rows would fake them.
+    ranked = problem.ordered | (view.order != 0)
+    evidence = evidence._replace(
+        order=evidence.order * ranked,
+        ranks=evidence.ranks * ranked,
+        # The search keeps the self-learned map, so it does not penalise a start for differing from that map.
+        kept=xp.where(is_start, 1, evidence.kept),
+    )
+
+    def measure_regions(key: PRNGKeyArray) -> RegionalFit:
+        return regional_fit(key, when(is_start, lambda learned: enter(learned, problem), learned, entered))
+
+    regional = RegionalFit(xp.zeros_like(evidence.kept), xp.zeros_like(evidence.kept))
+    if problem.geometry.on_sphere:
+        samples = ~problem.ordered & ~verdict.exact_partners(evidence)
+        regional = fetched(when(samples, measure_regions, key, regional))[1]
+    # Vocabularies have partners, so for them rightly paired clusters are not enough.
+    may_confirm = ((view.pairs == Pairs.NONE.value) | (view.pairs == Pairs.HALF.value)) & ~problem.ordered
+    status = verdict.conclude(evidence, may_confirm, regional)
+    return Examined(evidence, learned, distances), status._replace(ordered=status.ordered & (view.order == 0))
 
 
 def _start(make: Partial, key: PRNGKeyArray, problem: Problem, state: State) -> tuple[Mapping, Mapping]:

@@ -89,12 +89,19 @@ def _regions(key: PRNGKeyArray, mapping: Mapping, sides: tuple[Array, Array]) ->
     return Regions(matmul(found.shares, found.agreement), source, target)
 
 
+class RegionalFit(NamedTuple):
+    """What the verdict takes from the regions: their quality, and the share of rows in those that surely fit badly."""
+
+    quality: Float[Array, ""]
+    misfit: Float[Array, ""]
+
+
 @stage
-def misfit(key: PRNGKeyArray, mapped: tuple[Array, ...]) -> Float[Array, ""]:
-    """The share of two sides' `mapped` rows that lie in regions which surely fit badly. Rows of zeros are padding."""
+def regional_fit(key: PRNGKeyArray, mapped: tuple[Array, ...]) -> RegionalFit:
+    """The `RegionalFit` of two sides' `mapped` rows. Rows of zeros are padding."""
     x, y = mapped
     found = _measure(key, unit(x), unit(y), x.any(axis=1), y.any(axis=1))
-    return jnp.sum(found.shares, where=found.bad)
+    return RegionalFit(matmul(found.shares, found.agreement), jnp.sum(found.shares, where=found.bad))
 
 
 def _measure(key: PRNGKeyArray, x: Array, y: Array, x_present: Array, y_present: Array) -> _Measured:

@@ -23,6 +23,8 @@ MIN_SHARE = 0.6
 MIN_KEPT = 0.65
 # Unrelated clusters overlay by up to 0.3. In two samples of one cloud, half of the rows mingle.
 MIN_OVERLAY, MIN_MINGLED = 1 / 3, 0.25
+# Unrelated samples reach a quality of 0.2.
+MIN_QUALITY = 0.3
 # Swapping two of ten clusters puts this share of the pairs far apart. Two more are counted, to allow for a small test.
 MAX_FAR, FAR_ALLOWANCE = 0.1, 2
 # A region fits badly if the two sides' covariances agree by less than this. Rightly paired clusters reach 0.5 or
@@ -76,6 +78,7 @@ class Facts(NamedTuple):
         ranks_significance: `ranks` in standard errors.
         tested_pairs: How many known pairs were held out from the making of the map.
         far: The share of those whose partner is farther away than half of the other side.
+        quality: `Regions.quality`, where `misfit` is measured, and else 0.
         copy: Whether the sides lie so closely on each other that one is a copy of the other.
         better_as_given: Whether the map measures better before self-learning than after it.
         overlay: By what share the sides lie closer under the map than under its mirror images.
@@ -94,6 +97,7 @@ class Facts(NamedTuple):
     pairs: Int[Array, ""]
     tested_pairs: Int[Array, ""]
     far: Float[Array, ""]
+    quality: Float[Array, ""]
     misfit: Float[Array, ""]
     copy: Bool[Array, ""]
     better_as_given: Bool[Array, ""]
@@ -235,9 +239,12 @@ RULES = {
     ),
     Rule.CLUSTERS: Entry(
         Code.UNCERTAIN,
-        lambda facts: facts.on_sphere & (facts.overlay >= MIN_OVERLAY) & (facts.mingled >= MIN_MINGLED),
+        lambda facts: (
+            (facts.on_sphere & (facts.overlay >= MIN_OVERLAY) & (facts.mingled >= MIN_MINGLED))
+            | (facts.quality >= MIN_QUALITY)
+        ),
         f"On the sphere, {MIN_MINGLED:.0%} of the rows mingle with the other side, and the sides lie "
-        f"{MIN_OVERLAY:.0%} closer than under mirror images of the map.",
+        f"{MIN_OVERLAY:.0%} closer than under mirror images of the map; or samples have a quality of {MIN_QUALITY}.",
         "the clouds overlay cluster by cluster, but single rows do not correspond",
         "Unrelated clusters can overlay too. Try the map on a few rows whose cluster you know.",
     ),

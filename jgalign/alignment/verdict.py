@@ -4,6 +4,7 @@ from jaxtyping import Array, Bool, Float
 
 from jgalign.alignment.evidence import Evidence, Measure
 from jgalign.alignment.matchers import ORDERED
+from jgalign.alignment.regions import RegionalFit
 from jgalign.alignment.rules import (
     CLEAR_CONTRAST,
     MIN_CONTRAST,
@@ -16,7 +17,6 @@ from jgalign.alignment.rules import (
 )
 from jgalign.alignment.status import Status
 from jgalign.ops.control import choose, fetched, finite_only
-from jgalign.settings import Scalar
 
 # Whatever the map, up to this share of the rows of two samples of one cloud mingle.
 MINGLED_BY_CHANCE = 2 / 3
@@ -31,7 +31,9 @@ DISPUTED_FAR = 0.25
 CONTRAST_NOISE = 21.0
 
 
-def conclude(evidence: Evidence, held_out_pairs: Bool[Array, ""] | bool = False, misfit: Scalar = 0.0) -> Status:
+def conclude(
+    evidence: Evidence, held_out_pairs: Bool[Array, ""] | bool = False, regional: RegionalFit | None = None
+) -> Status:
     """Apply the rules. `held_out_pairs` says that the map was made without the pairs that `evidence.far` counts."""
     xp, evidence = fetched(evidence)
     measure, (contrast, significance) = _strongest(evidence)
@@ -39,6 +41,7 @@ def conclude(evidence: Evidence, held_out_pairs: Bool[Array, ""] | bool = False,
     copy_contrast, copy_significance = _gain(points._replace(wrong=MINGLED_BY_CHANCE * points.own), words)
     # Where rows have no exact partners, two good maps translate differently, and the given one may be the better.
     inexact = ~exact_partners(evidence)
+    quality, misfit = regional or xp.zeros(2, contrast.dtype)
     facts = Facts(
         finite=evidence.finite,
         contrast=contrast,
@@ -52,7 +55,8 @@ def conclude(evidence: Evidence, held_out_pairs: Bool[Array, ""] | bool = False,
         pairs=evidence.pairs,
         tested_pairs=evidence.pairs // 2 * held_out_pairs,
         far=evidence.far,
-        misfit=xp.asarray(misfit, contrast.dtype),
+        quality=quality,
+        misfit=misfit,
         copy=(copy_contrast >= CLEAR_CONTRAST) & (copy_significance >= MIN_SIGNIFICANCE),
         better_as_given=inexact & (evidence.unlearned > BETTER_AS_GIVEN * xp.maximum(evidence.neighbourhoods.found, 0)),
         overlay=evidence.overlay,
