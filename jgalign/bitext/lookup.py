@@ -17,6 +17,7 @@ from jgalign.bitext.table import Emitted, Given, Side, Table, margins, null_tran
 from jgalign.bitext.text import Bitext, Sentences
 from jgalign.bitext.training import Trained
 from jgalign.ops.compiling import stage
+from jgalign.ops.promotion import usual_promotion
 from jgalign.text import spelling
 from jgalign.text.words import plain_spelling, split_form
 
@@ -161,6 +162,8 @@ def _padded(part: np.ndarray, size: int) -> np.ndarray:
     return whole
 
 
+# These two run in worker threads too, which a public caller's promotion rules do not reach.
+@usual_promotion
 def _sum_up(counts: Counts, positions: jax.Array, table: Table, config: Config) -> tuple[list[Way], jax.Array]:
     def way(pairs: Array, null: Array, given: Side, emitted: Side) -> Way:
         return Way(*margins(pairs, table, given, emitted, config), null_translation(null, emitted, config))
@@ -172,6 +175,7 @@ def _sum_up(counts: Counts, positions: jax.Array, table: Table, config: Config) 
     return ways, next_positions(positions, counts, config)
 
 
+@usual_promotion
 def _both(arguments: list[tuple[Array, Array, Array, Given, Emitted]], config: Config) -> jax.Array:
     return jnp.stack([probabilities(*way, config) for way in arguments], axis=1)
 
