@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 import jgalign
+from jgalign.alignment.schedule import CLUSTER_STARTS
 from jgalign.alignment.starts import dictionary_start
 from jgalign.alignment.starts.graph_matching import graduated_assignment
 from jgalign.alignment.starts.skewed_axes import describe, skewed_components
 from tests.planted import copy_of, normal, recovered, rotation, topics
 
 KEY = jax.random.key(0)
-# Clouds of this many words count as large, and their transport starts are crippled.
+# Clouds of this many words count as large, and their transport starts are crippled. Rows in no order get one of those.
 CONFIG = jgalign.Config(start_words=300, max_starts=2, costly_starts=3, rate=0.0, epsilon=100.0, dispersion_weight=0.0)
 
 
@@ -37,12 +38,18 @@ def test_a_dictionary_start_recovers_a_shifted_and_scaled_shape():
     np.testing.assert_allclose(mapping.to_target(x), y, atol=0.01)
 
 
+def align_without_clusters(source, target):
+    """The default search, less the cluster starts, which would get there before the component starts."""
+    starts = jgalign.default_starts(jgalign.prepare(source, target, CONFIG))
+    return jgalign.align(KEY, source, target, CONFIG, starts=[each for each in starts if each not in CLUSTER_STARTS])
+
+
 @pytest.mark.slow
 def test_component_starts_align_shuffled_rows_where_transport_starts_fail():
     x = topics(5)
     y, truth = copy_of(x)
-    mapping, status = jgalign.align(KEY, x, y, CONFIG)
-    assert status.starts > CONFIG.max_starts
+    mapping, status = align_without_clusters(x, y)
+    assert status.starts > 1
     assert status.aligned
     assert recovered(mapping, x, y, truth) > 0.95
 
@@ -50,6 +57,6 @@ def test_component_starts_align_shuffled_rows_where_transport_starts_fail():
 @pytest.mark.slow
 @pytest.mark.parametrize("target", [topics(4), normal(4, 600, 24), np.ones((600, 24), "f4")])
 def test_component_starts_confirm_nothing_unrelated(target):
-    status = jgalign.align(KEY, topics(3), target, CONFIG).status
-    assert status.starts > CONFIG.max_starts
+    status = align_without_clusters(topics(3), target).status
+    assert status.starts > CONFIG.costly_starts
     assert status.code in (1, 2)
