@@ -12,9 +12,11 @@ from jgalign.bitext.config import Config
 from jgalign.bitext.text import Bitext
 from jgalign.evaluation.retrieval import translate
 from jgalign.evaluation.translation import translation_ranks
+from jgalign.io.encoder import read_encoder
 from jgalign.ops.orthogonal import procrustes
 from jgalign.ops.transport import sinkhorn
 from jgalign.retrieval.criteria import CRITERIA
+from tests.io.test_encoder import saved
 from tests.kernels import KERNELS
 from tests.planted import clustered, copy_of, normal, parallel, rotation
 
@@ -44,6 +46,12 @@ def test_a_model_links_text_that_was_prepared_without_it():
     trained = training.train(batches.prepare(Bitext.from_pairs(pairs), Config()), Config())
     new = batches.prepare(Bitext.from_pairs(pairs[:-6:-1]), trained.config)
     assert list(decoding.link(trained, new).sentences()) == [list(map(tuple, each)) for each in links[:-6:-1]]
+
+
+@pytest.mark.usefixtures("strict")
+def test_an_encoder_runs_under_strict_promotion(tmp_path):
+    saved(tmp_path)
+    assert np.isfinite(read_encoder(str(tmp_path))([["ab", "c"]])[0].states).all()
 
 
 def test_bfloat16_is_solved_as_well_as_its_digits_allow():

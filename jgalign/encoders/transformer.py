@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jgalign.ops.products import matmul
+from jgalign.ops.promotion import usual_promotion
 
 
 class Affine(NamedTuple):
@@ -29,12 +30,14 @@ class Layer(NamedTuple):
     narrow_norm: Affine
 
 
+@usual_promotion
 def normalised(states: Float[Array, "... d"], norm: Affine, epsilon: float) -> Float[Array, "... d"]:
     """Layer normalisation."""
     centred = states - states.mean(axis=-1, keepdims=True)
     return centred * jax.lax.rsqrt(jnp.mean(centred**2, axis=-1, keepdims=True) + epsilon) * norm.weight + norm.bias
 
 
+@usual_promotion
 def advanced(
     states: Float[Array, "rows length d"], owners: Int[Array, "rows length"], layer: Layer, heads: int, epsilon: float
 ) -> Float[Array, "rows length d"]:
