@@ -13,6 +13,7 @@ from jgalign.ops.buckets import bucket
 from jgalign.ops.compiling import stage
 from jgalign.ops.control import scan
 from jgalign.ops.normalise import average, lengths, unit
+from jgalign.ops.promotion import usual_promotion
 from jgalign.settings import Scalar
 
 SHORTEST, LONGEST = 3, 5
@@ -73,6 +74,7 @@ def ngrams(words: Sequence[str]) -> Ngrams:
     return Ngrams(*jax.device_put((*blocks, np.zeros(bucket(int(np.sum(uses > 1))), np.float32))))
 
 
+@usual_promotion
 @stage
 def smooth(
     means: Float[Array, "v d"], counts: Float[Array | np.ndarray, " v"], spelling: Ngrams, weight: Scalar = 1.0
