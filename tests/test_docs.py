@@ -80,7 +80,7 @@ def test_a_pages_examples_run_and_its_links_lead_somewhere(run, page):
             exec(code, names)
         else:
             run_commands(run, code)
-    for name in re.findall(r"\]\(([^#)]+)", re.sub("```.*?```", "", text, flags=re.DOTALL)):
+    for name in re.findall(r"\]\((?!https://)([^#)]+)", re.sub("```.*?```", "", text, flags=re.DOTALL)):
         assert (page.parent / name).exists()
 
 
