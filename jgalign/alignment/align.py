@@ -20,7 +20,7 @@ from jgalign.alignment.schedule import Start, StartFunction
 from jgalign.alignment.spelling import Vocabularies, has_words, spelling_of
 from jgalign.alignment.state import Curves, State
 from jgalign.alignment.status import Status
-from jgalign.embedding import Embedding, as_embedding
+from jgalign.embedding import Embedding, as_embedding, as_mask
 from jgalign.mapping import Mapping, check_mapping
 from jgalign.ops.compiling import stage
 from jgalign.ops.control import fetched, refuse_gradients, traced
@@ -191,10 +191,12 @@ def align_words(
     if labels is not None:
         if dictionary is not None:
             raise ValueError("give either labels or a dictionary")
-        dictionary = pairs_within_classes(labels, counts)
+        dictionary = pairs_within_classes(
+            labels, counts, as_mask(source_mask, source, "source_mask"), as_mask(target_mask, target, "target_mask")
+        )
     options = {"dictionary": dictionary, "source_mask": source_mask, "target_mask": target_mask}
     if isinstance(config, PaperConfig):
-        for name, value in {"initial": initial, "starts": starts, **options}.items():
+        for name, value in {"labels": labels, "initial": initial, "starts": starts, **options}.items():
             if value is not None:
                 raise ValueError(f"the paper's algorithm takes no {name}; use the default pipeline")
         problem = prepare(source, target, config.check)
@@ -247,7 +249,8 @@ def assess(
 ) -> Status:
     """The verdict on any `mapping` between two raw spaces. The other arguments are those of `align`.
 
-    This is pure, and works under `jit` and `vmap`. No gradient passes into it.
+    This is pure, and works under `jit` and `vmap`. No gradient passes into it. It cannot know whether the map was made
+    from the dictionary, so it never gives the rule `confirmed`.
 
     >>> x = jax.random.normal(jax.random.key(0), (200, 2))
     >>> turn = jnp.array([[0.6, 0.8], [-0.8, 0.6]])

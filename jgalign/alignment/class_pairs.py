@@ -14,7 +14,12 @@ from jgalign.ops.control import traced
 MAX_PAIRS = 200
 
 
-def pairs_within_classes(labels: tuple[ArrayLike, ArrayLike], counts: tuple[int, int]) -> Int[Array, "pairs 2"]:
+def pairs_within_classes(
+    labels: tuple[ArrayLike, ArrayLike],
+    counts: tuple[int, int],
+    source_mask: Array | None = None,
+    target_mask: Array | None = None,
+) -> Int[Array, "pairs 2"]:
     """Some labelled source rows, each with a target row of its class, and then padding.
 
     Labels are integers, with -1 for no label, or strings, with "" for none.
@@ -30,11 +35,13 @@ def pairs_within_classes(labels: tuple[ArrayLike, ArrayLike], counts: tuple[int,
         raise ValueError(
             f"labels must be two arrays of integers or of strings, with {counts[0]} and {counts[1]} entries"
         )
-    return _pairs(source.astype(jnp.int32), target.astype(jnp.int32))
+    return _pairs(source.astype(jnp.int32), target.astype(jnp.int32), source_mask, target_mask)
 
 
 @stage
-def _pairs(source: Array, target: Array) -> Array:
+def _pairs(source: Array, target: Array, source_mask: Array | None, target_mask: Array | None) -> Array:
+    source = source if source_mask is None else jnp.where(source_mask, source, -1)
+    target = target if target_mask is None else jnp.where(target_mask, target, -1)
     # Files are often sorted by class, so the rows are drawn in a fixed, irregular order.
     irregular = np.random.default_rng(0).permutation(len(source))
     by_class = jnp.argsort(target)

@@ -20,8 +20,9 @@ from jgalign.alignment.evidence import Examined, enter, every_other, examine, tr
 from jgalign.alignment.finishes import Finish, refinement_for
 from jgalign.alignment.problem import Dictionary, Problem
 from jgalign.alignment.refinement import loop
+from jgalign.alignment.refinement.transport import transport_closeness
 from jgalign.alignment.regions import RegionalFit, regional_fit
-from jgalign.alignment.rules import Rule
+from jgalign.alignment.rules import MIN_RANKS, Rule
 from jgalign.alignment.schedule import Start
 from jgalign.alignment.spelling import Spelling, with_guesses
 from jgalign.alignment.state import Best, Curves, Pairs, Refinement, State, View
@@ -49,6 +50,7 @@ def run(
 
     def turn(index: Int[Array, ""] | int, state: State) -> State:
         needed = pick(index, [Partial(step.needed) for step in steps], lambda needed: needed(state, problem))
+        # Input that is not finite skips the starts. The finishes still run, and report it.
         needed &= fetched(problem.finite)[1] | (index >= len(starts))
         return when(needed, lambda key: _step(key, index, steps, state, problem, spelling, progress), key, state)
 
@@ -105,6 +107,7 @@ def _step(
         )
     view = choose(is_start, View(order, field("pairs", np.int32), masks), best.view)
     seen, dictionary = _seen(problem, view, spelling)
+    # `seen` is already in the view's order, from which this goes on to the step's own.
     judged = seen.reordered(order - view.order)
 
     def make(option: Partial) -> tuple[tuple[Array, ...], Mapping]:
@@ -115,16 +118,24 @@ def _step(
     entered, finished = pick(index, makers, make)
     if not (traced(index) or is_start):
         progress("verdict", 0, 1)
-    examined, status = _judge(key, entered, judged, dictionary, view._replace(order=order), is_start)
+    suggested = xp.where(is_start, field("refinement", np.int32), best.refinement)
+    for_samples = (suggested == Refinement.MIXTURE.value) | (suggested == Refinement.TRANSPORT.value)
+    examined, status, samples = _judge(
+        key, entered, judged, dictionary, view._replace(order=order), is_start, for_samples
+    )
     evidence, learned, distances = examined
 
-    # Known pairs that a matched map disagrees with stay out of its refinement. If it needs no confirmation, all help.
-    sure = status.matched & (status.rule != Rule.CONFIRMED.value)
-    pairs = xp.where(sure & (view.pairs == Pairs.HALF.value), np.int32(Pairs.GIVEN), view.pairs)
-    pairs = xp.where(sure & status.disputed, np.int32(Pairs.NONE), pairs)
-    suggested = field("refinement", np.int32)
-    standing = verdict.start_standing(status, evidence, suggested == Refinement.TRANSPORT.value)
-    refinement = refinement_for(suggested, status, verdict.exact_partners(evidence), pairs)
+    # Once the geometry alone accepts a map, its refinement uses all known pairs, or none if they contradict it.
+    accepted = status.matched & (status.rule != Rule.CONFIRMED.value)
+    pairs = xp.where(accepted & (view.pairs == Pairs.HALF.value), np.int32(Pairs.GIVEN), view.pairs)
+    pairs = xp.where(accepted & status.disputed, np.int32(Pairs.NONE), pairs)
+    closeness = xp.zeros_like(evidence.far)
+    if problem.geometry.on_sphere:
+        closeness = when(
+            is_start & samples & ~accepted, lambda learned: transport_closeness(learned, seen), learned, closeness
+        )
+    standing = verdict.start_standing(status, evidence.far, closeness)
+    refinement = refinement_for(suggested, status, samples, pairs)
     candidate = Best(learned, status, standing, view._replace(pairs=pairs), refinement)
     better_start = ~state.curves.made.any() | (standing > best.standing)
     better_finish = field("replaces") | (verdict.standing(status) > verdict.standing(state.status))
@@ -150,11 +161,15 @@ def _judge(
     dictionary: Dictionary | None,
     view: View,
     is_start: Bool[Array, ""],
-) -> tuple[Examined, Status]:
-    """The evidence and the verdict on a map. The `dictionary` is evidence whether or not the `view` used it."""
+    for_samples: Bool[Array, ""],
+) -> tuple[Examined, Status, Bool[Array, ""]]:
+    """The evidence and the verdict on a map, and whether the sides are samples whose rows have no exact partners.
+
+    The `dictionary` is evidence whether or not the `view` used it. `for_samples` marks the map of a cluster start.
+    """
     evidence, learned, distances = examine(key, entered, problem, dictionary, is_start)
     xp, (evidence, distances) = fetched((evidence, distances))
-    # Ranks are evidence only if the rows are in an order. Else a map that was fitted to the first rows would fake them.
+    # In a file with no order, a map that was fitted to the first rows would create a correlation of ranks.
     ranked = problem.ordered | (view.order != 0)
     evidence = evidence._replace(
         order=evidence.order * ranked,
@@ -167,13 +182,15 @@ def _judge(
         return regional_fit(key, when(is_start, lambda learned: enter(learned, problem), learned, entered))
 
     regional = RegionalFit(xp.zeros_like(evidence.kept), xp.zeros_like(evidence.kept))
+    # A file that is sorted by class has an order too, but partners' ranks then agree no more than neighbours' do.
+    no_vocabulary = ~problem.ordered | (for_samples & (evidence.ranks < MIN_RANKS))
+    samples = no_vocabulary & ~verdict.exact_partners(evidence)
     if problem.geometry.on_sphere:
-        samples = ~problem.ordered & ~verdict.exact_partners(evidence)
         regional = fetched(when(samples, measure_regions, key, regional))[1]
-    # Vocabularies have partners, so for them rightly paired clusters are not enough.
-    may_confirm = ((view.pairs == Pairs.NONE.value) | (view.pairs == Pairs.HALF.value)) & ~problem.ordered
+    # Only pairs that the start did not use can confirm it. For vocabularies, rightly paired clusters are not enough.
+    may_confirm = ((view.pairs == Pairs.NONE.value) | (view.pairs == Pairs.HALF.value)) & no_vocabulary
     status = verdict.conclude(evidence, may_confirm, regional)
-    return Examined(evidence, learned, distances), status._replace(ordered=status.ordered & (view.order == 0))
+    return Examined(evidence, learned, distances), status._replace(ordered=status.ordered & (view.order == 0)), samples
 
 
 def _start(make: Partial, key: PRNGKeyArray, problem: Problem, state: State) -> tuple[Mapping, Mapping]:

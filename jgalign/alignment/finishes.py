@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Int, PRNGKeyArray
 from jgalign.alignment.problem import Problem
 from jgalign.alignment.refinement import refine, refine_mixture, refine_transport
 from jgalign.alignment.refinement.feedback import feed_back
-from jgalign.alignment.rules import Code
+from jgalign.alignment.rules import Code, Rule
 from jgalign.alignment.schedule import Condition, ample_pairs, can_be_large, has_costly_starts, large
 from jgalign.alignment.spelling import Spelling, with_guesses
 from jgalign.alignment.state import Pairs, Refinement, State
@@ -73,16 +73,17 @@ def _if_undecided(state: State, problem: Problem) -> Bool[Array, ""]:
     return (status.code != Code.NOT_FINITE.value) & ~status.matched & ~status.ordered
 
 
-def refinement_for(
-    suggested: Int[Array, ""], status: Status, partners: Bool[Array, ""], pairs: Int[Array, ""]
-) -> Array:
-    """The `Refinement` for a start that `suggested` one, given its verdict and whether rows have exact `partners`."""
-    xp, (suggested, status, partners, pairs) = fetched((suggested, status, partners, pairs))
-    for_samples = (suggested >= Refinement.MIXTURE.value) & ~partners
+def refinement_for(suggested: Int[Array, ""], status: Status, samples: Bool[Array, ""], pairs: Int[Array, ""]) -> Array:
+    """The `Refinement` for a start that `suggested` one, given its verdict and whether the sides are `samples`."""
+    xp, (suggested, status, samples, pairs) = fetched((suggested, status, samples, pairs))
     hard = (status.contrast < EASY_CONTRAST) | (suggested == Refinement.THOROUGH.value)
     thorough = status.matched & hard & ~((pairs != Pairs.NONE.value) & ample_pairs(status))
     by_neighbours = xp.where(thorough, Refinement.THOROUGH.value, Refinement.NEIGHBOURS.value)
-    return xp.where(for_samples, suggested, by_neighbours).astype(xp.int32)  # type: ignore[no-any-return]
+    mixture, transport = (suggested == each.value for each in (Refinement.MIXTURE, Refinement.TRANSPORT))
+    for_samples = xp.where(
+        transport | ~status.matched | (status.rule == Rule.CONFIRMED.value), Refinement.TRANSPORT.value, by_neighbours
+    )
+    return xp.where(samples, xp.where(mixture, suggested, for_samples), by_neighbours).astype(xp.int32)  # type: ignore[no-any-return]
 
 
 def _refined(spelling: Callable[[], Spelling] | None, key: PRNGKeyArray, problem: Problem, state: State) -> Mapping:

@@ -30,6 +30,8 @@ KMEANS_TURNS = 4
 AXES, WHITENING = 24, 0.5
 # A region counts against a map only if it falls short by this many standard errors.
 SIGNIFICANCE = 2.0
+# A wrongly paired cluster can hide in regions that it shares with others, so the verdict tries this many clusterings.
+CLUSTERINGS = 6
 
 
 class Regions(NamedTuple):
@@ -100,8 +102,10 @@ class RegionalFit(NamedTuple):
 def regional_fit(key: PRNGKeyArray, mapped: tuple[Array, ...]) -> RegionalFit:
     """The `RegionalFit` of two sides' `mapped` rows. Rows of zeros are padding."""
     x, y = mapped
-    found = _measure(key, unit(x), unit(y), x.any(axis=1), y.any(axis=1))
-    return RegionalFit(matmul(found.shares, found.agreement), jnp.sum(found.shares, where=found.bad))
+    sides = unit(x), unit(y), x.any(axis=1), y.any(axis=1)
+    found = jax.lax.map(lambda key: _measure(key, *sides), jax.random.split(key, CLUSTERINGS))
+    quality = jnp.sum(found.shares * found.agreement) / CLUSTERINGS
+    return RegionalFit(quality, jnp.sum(found.shares, axis=1, where=found.bad).max())
 
 
 def _measure(key: PRNGKeyArray, x: Array, y: Array, x_present: Array, y_present: Array) -> _Measured:
@@ -117,23 +121,26 @@ def _measure(key: PRNGKeyArray, x: Array, y: Array, x_present: Array, y_present:
     flat = unit(matmul(flat, matrix_powers(matmul(flat.T, flat), (-WHITENING / 2,))[0]))
     shared = matmul(flat.T, flat) / jnp.maximum(sizes.sum(), 1)
     directions = flat.reshape(2, count, CAPACITY, -1)
-    usual = jnp.sum(matmul(directions, shared) * directions, axis=-1) - jnp.sum(shared**2) / 2
+    centring = jnp.sum(matmul(directions, shared) * directions, axis=-1) - jnp.sum(shared**2) / 2
     used = (jnp.arange(CAPACITY) < sizes[:, None]).reshape(2, count, CAPACITY)
 
     # For the source with the target, and for each side with itself: an unbiased estimate of the inner product of two
     # covariances, each less the shared one. It is a mean over pairs of different rows.
     left, right = jnp.array([0, 0, 1]), jnp.array([1, 0, 1])
-    terms = matmul(directions[left], directions[right].mT) ** 2 - usual[left][..., None] - usual[right][..., None, :]
+    terms = (
+        matmul(directions[left], directions[right].mT) ** 2 - centring[left][..., None] - centring[right][..., None, :]
+    )
     itself = (left == right)[:, None, None, None] & jnp.eye(CAPACITY, dtype=bool)
     pairs = used[left][..., None] & used[right][..., None, :] & ~itself
     number = jnp.maximum(pairs.sum(axis=(2, 3), dtype=x.dtype), 1)
     cross, *own = jnp.sum(terms, axis=(2, 3), where=pairs) / number
-    most = jnp.sqrt(jnp.maximum(own[0], 0) * jnp.maximum(own[1], 0))
+    # By the Cauchy-Schwarz inequality, the sides cannot agree by more than this.
+    bound = jnp.sqrt(jnp.maximum(own[0], 0) * jnp.maximum(own[1], 0))
     error = jnp.sqrt(jnp.sum(terms[0] ** 2, axis=(1, 2), where=pairs[0])) / number[0] + jnp.finfo(x.dtype).eps
     rows = jnp.bincount(labels, length=count).astype(x.dtype)
     return _Measured(
         unit(jax.ops.segment_sum(together, labels, count)),
         rows / jnp.maximum(rows.sum(), 1),
-        jnp.clip(cross / (most + error), 0, 1),
-        cross + SIGNIFICANCE * error < MIN_AGREEMENT * most,
+        jnp.clip(cross / (bound + error), 0, 1),
+        cross + SIGNIFICANCE * error < MIN_AGREEMENT * bound,
     )

@@ -187,7 +187,7 @@ RULES = {
     Rule.PATCHY: Entry(
         Code.UNCERTAIN,
         lambda facts: _accepted(facts) & (facts.misfit > MAX_MISFIT) & ~_confirmed(facts),
-        f"A rule for `aligned` other than `confirmed` holds, but `misfit` is over {MAX_MISFIT}.",
+        f"A rule for `aligned` holds and `confirmed` does not, but `misfit` is over {MAX_MISFIT}.",
         _BETTER + ", but {misfit:.0%} of the rows lie in regions that fit badly",
         "Some clusters may be wrongly paired; jgalign.regions and the report name their rows. Try a few known pairs.",
     ),
@@ -220,8 +220,8 @@ RULES = {
     Rule.CONFIRMED: Entry(
         Code.ALIGNED,
         _confirmed,
-        f"Of the known pairs that the search held out, at most {MAX_FAR:.0%} less {FAR_ALLOWANCE} pairs are farther "
-        "apart than half of all rows.",
+        f"The search held out known pairs, and those that lie far apart, plus {FAR_ALLOWANCE}, are at most "
+        f"{MAX_FAR:.0%} of them. A pair is far apart if half of the other side is nearer.",
         "single rows need not correspond, but held-out pairs confirm that the clusters are rightly paired",
     ),
     Rule.AMBIGUOUS: Entry(

@@ -62,6 +62,11 @@ def until_aligned_if_large(state: State, problem: Problem) -> Bool[Array, ""]:
     return ~state.best.status.matched & large(problem)
 
 
+def until_aligned_if_ordered(state: State, problem: Problem) -> Bool[Array, ""]:
+    """Whether no start is aligned yet, on rows whose order may be one of classes and not of frequency."""
+    return ~state.best.status.matched & problem.ordered
+
+
 def if_partial(state: State, problem: Problem) -> Bool[Array, ""]:
     """Whether the best map fits only a part of one side."""
     return (state.best.status.rule == Rule.PARTIAL.value) & large(problem)
@@ -132,12 +137,12 @@ def default_starts(problem: Problem, *, words: bool = False) -> list[Start]:
 
     >>> from jgalign import prepare
     >>> len(default_starts(prepare(np.ones((50, 20)), np.ones((50, 20)))))
-    13
+    14
     """
     config, known = problem.config, problem.dictionary is not None
     if problem.geometry.covariances:
         return ([replace(SPECTRUM_STARTS[0], pairs=Pairs.GIVEN)] if known else []) + list(SPECTRUM_STARTS)
-    # Known pairs may be wrong, so with a dictionary every other start does without it.
+    # Known pairs may be wrong, so each transport start is made twice, with them and without.
     ways = (Pairs.GIVEN, Pairs.NONE) if known else (Pairs.GIVEN,)
     starts = [Start(dictionary_start)] if known else []
     transport = (replace(start, pairs=pairs) for start in _transport_starts(problem) for pairs in ways)
@@ -145,21 +150,20 @@ def default_starts(problem: Problem, *, words: bool = False) -> list[Start]:
     if suits_patches(problem):
         # Of two large clouds in no order, the innermost points have the most in common.
         starts.append(Start(patch_start, order=len(problem.source.orders) - 1))
-    if problem.geometry.on_sphere:
-        # A cluster start holds out half of the known pairs, so that they can confirm a coarse map.
-        guidance = (Pairs.HALF, Pairs.NONE) if known else (Pairs.GIVEN,)
-        clusters = CLUSTER_STARTS if can_be_large(problem) else CLUSTER_STARTS[1:]
-        starts += [replace(start, pairs=pairs) for start in clusters for pairs in guidance]
+    # A cluster start holds out half of the known pairs, so that they can confirm a coarse map.
+    guidance = (Pairs.HALF, Pairs.NONE) if known else (Pairs.GIVEN,)
+    kinds = CLUSTER_STARTS if can_be_large(problem) else CLUSTER_STARTS[1:]
+    clusters = [replace(start, pairs=pairs) for start in kinds for pairs in guidance if problem.geometry.on_sphere]
+    starts += clusters
     starts += itertools.islice(transport, transport_count)
+    component = Start(component_start, until_aligned_if_large, refinement=Refinement.THOROUGH)
+    if words and has_costly_starts(problem):
+        spelled = [replace(component, make=dictionary_start), component, component]
+        spelled = [replace(start, pairs=Pairs.SPELLED) for start in spelled]
+        starts += [*spelled, *(replace(start, needed=if_partial, without_copy=True) for start in spelled)]
+    starts += [replace(start, needed=until_aligned_if_ordered) for start in clusters]
     if has_costly_starts(problem):
-        component = Start(component_start, until_aligned_if_large, refinement=Refinement.THOROUGH)
-        if words:
-            spelled = [replace(component, make=dictionary_start), component, component]
-            spelled = [replace(start, pairs=Pairs.SPELLED) for start in spelled]
-            starts += [*spelled, *(replace(start, needed=if_partial, without_copy=True) for start in spelled)]
-        starts += [
-            replace(component, pairs=pairs) for pairs in itertools.islice(itertools.cycle(ways), config.costly_starts)
-        ]
+        starts += [replace(component, pairs=ways[index % len(ways)]) for index in range(config.costly_starts)]
     return starts
 
 

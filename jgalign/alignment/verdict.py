@@ -25,10 +25,8 @@ MINGLED_BY_CHANCE = 2 / 3
 MIN_RANGE = 0.08
 # A map is better as given if it then measures this many times what it does after self-learning.
 BETTER_AS_GIVEN = 1.2
-# By chance, half of the known pairs are far apart. They dispute a map only if half as many are.
+# Under a random map, half of the known pairs are far apart. They dispute a map only above this share.
 DISPUTED_FAR = 0.25
-# Wrongly paired clusters reach a contrast of this over the root of the number of rows.
-CONTRAST_NOISE = 21.0
 
 
 def conclude(
@@ -100,15 +98,15 @@ def standing(status: Status) -> Float[Array, ""]:
     return xp.where(status.matched, status.contrast + 2, finite)  # type: ignore[no-any-return]
 
 
-def start_standing(status: Status, evidence: Evidence, by_transport: Bool[Array, ""]) -> Float[Array, ""]:
-    """`standing` for a start. One that was chosen `by_transport` cost is only beaten by a contrast beyond noise.
+def start_standing(status: Status, far: Float[Array, ""], closeness: Float[Array, ""]) -> Float[Array, ""]:
+    """`standing` for a start. `closeness` is its `transport_closeness` if it is a coarse map of samples, and else 0.
 
-    Among such starts, and among confirmed ones, the share of far pairs decides.
+    Between coarse maps, contrast is noise. So they compare by closeness, less their share of `far` pairs, and a
+    confirmed one comes first. All come after the maps whose rows are matched, which stand above 2.
     """
-    xp, (status, evidence, by_transport) = fetched((status, evidence, by_transport))
-    noise = xp.minimum(CONTRAST_NOISE / xp.sqrt(xp.maximum(status.words, 1).astype(status.contrast.dtype)), 1)
-    coarse = xp.where(by_transport & ~status.matched, noise * (2 - evidence.far), standing(status))
-    return xp.where(status.rule == Rule.CONFIRMED.value, 2 - evidence.far, coarse)  # type: ignore[no-any-return]
+    xp, (status, far, closeness) = fetched((status, far, closeness))
+    coarse = (1 + closeness - far) / 2 + (status.rule == Rule.CONFIRMED.value).astype(far.dtype)
+    return xp.where(closeness > 0, coarse, standing(status))  # type: ignore[no-any-return]
 
 
 def exact_partners(evidence: Evidence) -> Bool[Array, ""]:

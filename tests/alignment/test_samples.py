@@ -101,3 +101,14 @@ def test_only_held_out_labels_confirm_clusters_that_geometry_cannot_tell_apart(r
     report = json.loads((tmp_path / "out/report.json").read_text())
     assert report["rule"] == "confirmed"
     assert 0 <= report["quality"] <= 1
+
+
+@pytest.mark.slow
+def test_samples_that_are_sorted_by_class_still_get_a_cluster_start():
+    (x, source_labels), (y, labels) = mixture(3), mixture(4)
+    x, y = x[source_labels.argsort()], y[(-labels).argsort()] @ TURN
+    assert jgalign.prepare(x, y).ordered
+    starts = jgalign.default_starts(jgalign.prepare(x, y))[-1:]
+    mapping, status = jgalign.align(KEY, x, y, starts=starts)
+    assert status.starts == 1
+    assert cosine(mapping, x) > 0.9

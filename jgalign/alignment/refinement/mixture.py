@@ -32,7 +32,7 @@ KMEANS_TURNS = 2
 WHITENING = 0.4
 # What a cluster's covariances weigh beside its means, at a Frobenius norm of 1.
 COVARIANCE_WEIGHT = 6.0
-# An axis counts by this power of how much the sides agree on it: during the rounds, and on each side of the result.
+# Each axis is weighted by its singular value to this power: during the rounds, and on each side of the result.
 ROUND_POWER, FINAL_POWER = 0.1, 0.15
 # In the averaged rounds, this share of the earlier cross-product is kept.
 MEMORY = 0.9

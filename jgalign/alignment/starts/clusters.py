@@ -23,7 +23,7 @@ from jgalign.alignment.refinement.mixture import (
     mixture_frames,
     refine_mixture,
 )
-from jgalign.alignment.refinement.transport import some_rows, transported
+from jgalign.alignment.refinement.transport import SHARP_EPSILONS, some_rows, summed_cosines, transported
 from jgalign.alignment.starts.graph_matching import graduated_assignment
 from jgalign.mapping import Mapping
 from jgalign.ops.clustering import clusters_of, spherical_kmeans
@@ -33,7 +33,7 @@ from jgalign.ops.normalise import average, standardised, unit
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
 
-# Each matching has its own number of clusters, but at most this share of the rows.
+# The matchings have these numbers of clusters, raised for a large sample, and at most this share of the rows.
 CLUSTER_COUNTS, MAX_CLUSTER_SHARE = np.linspace(60, 200, 15).astype(np.int32), 0.75
 KMEANS_TURNS = 4
 # Covariances are compared in this many leading axes. Their relation weighs this much where clusters are large.
@@ -41,8 +41,8 @@ COVARIANCE_AXES, COVARIANCE_WEIGHT = 32, 1.0
 # Known pairs lower the cost of matching two clusters by up to this much for each standard deviation of agreement.
 # This many pairs have half of that effect.
 PAIR_WEIGHT, HALF_EFFECT_PAIRS = 0.1, 10
-# Each candidate is polished by Wasserstein Procrustes on this many rows, with these entropy weights.
-POLISH_ROWS, EPSILONS = 640, np.geomspace(0.06, 0.02, 8)
+# Each candidate is polished by Wasserstein Procrustes on this many rows.
+POLISH_ROWS = 640
 # The `rounds` and the `averaged` rounds of the mixture that grows a map.
 GROWTH_ROUNDS = 50, 5
 
@@ -95,7 +95,8 @@ def _matched(key: PRNGKeyArray, problem: Problem, summed: Bool[Array, ""] | bool
         source, target = (some_rows(key, side, POLISH_ROWS) for side in (x, y))
 
         def polish(cross: Array) -> tuple[Array, Array]:
-            return transported(source, target, cross, 0 if known is None else known.cross, EPSILONS, 0.0)
+            cross = transported(source, target, cross, 0 if known is None else known.cross, SHARP_EPSILONS, 0.0)
+            return cross, summed_cosines(cross)
 
         polished, fits = jax.lax.map(polish, jnp.concatenate([crosses, total[None]]))
         return polished[fits.argmax()]
