@@ -2,16 +2,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-fast lint reference wheel
+.PHONY: demo test test-all test-fast lint reference wheel
 
 demo: .venv/has-jgalign
 	$(BIN)/jgalign demo
 
 test: .venv/has-test
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "not long"
+
+test-all: .venv/has-test
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
 test-fast: .venv/has-test
-	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow" tests
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow and not long" tests
 
 reference: .venv/has-jgalign
 	$(BIN)/python docs/reference.py > docs/reference.md

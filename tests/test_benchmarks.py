@@ -10,6 +10,7 @@ from tests.planted import clustered, copy_of
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compiling")]
 
 
+@pytest.mark.long
 def test_the_accelerator_benchmark_runs_small_and_its_methods_agree(capsys):
     accelerator.main(["--small"])
     _, paper, _, default = map(json.loads, capsys.readouterr().out.splitlines())
@@ -18,6 +19,7 @@ def test_the_accelerator_benchmark_runs_small_and_its_methods_agree(capsys):
     assert default["share_aligned"] == 1
 
 
+@pytest.mark.long
 def test_the_sweep_benchmark_resumes(tmp_path, capsys):
     x = clustered(1, 300, 16)
     y, truth = copy_of(x)

@@ -72,7 +72,11 @@ def run_commands(run, script):
             Path(shlex.split(out)[0]).write_text(output, "utf-8")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(page, marks=[pytest.mark.long] * (page.name == "scale.md")) for page in PAGES],
+    ids=lambda page: page.name,
+)
 def test_a_pages_examples_run_and_its_links_lead_somewhere(run, page):
     text, names = page.read_text("utf-8"), {"source": SOURCE, "target": TARGET}
     for kind, code in BLOCK.findall(text):

@@ -31,6 +31,7 @@ def test_an_exported_aligner_runs_from_its_file(capsys, monkeypatch):
     assert capsys.readouterr().out == "aligned: True, largest gap: 0.00\n"
 
 
+@pytest.mark.long
 def test_an_own_start_aligns_and_foreign_maps_are_judged(capsys):
     runpy.run_path(str(EXAMPLES / "own_start.py"), run_name="__main__")
     output = capsys.readouterr().out
@@ -58,6 +59,7 @@ def test_entities_are_carried_over(capsys, monkeypatch):
     assert "PER Marie Curie\n" in capsys.readouterr().out
 
 
+@pytest.mark.long
 def test_words_whose_states_differ_only_in_covariance_are_found_as_gaussians(capsys, monkeypatch, tmp_path):
     words = [first + second for first in "abcdefghij" for second in "abcdefghij"]
     means, roots = 0.05 * normal(0, 100, 16), normal(1, 100, 16, 16) / 4

@@ -139,8 +139,16 @@ def _ranks_agree(facts: Facts) -> Array:
     return (facts.ranks >= MIN_RANKS) & (facts.ranks_significance >= MIN_SIGNIFICANCE)
 
 
+def _clusters_overlay(facts: Facts) -> Array:
+    overlay = facts.on_sphere & (facts.overlay >= MIN_OVERLAY) & (facts.mingled >= MIN_MINGLED)
+    return overlay | (facts.quality >= MIN_QUALITY)
+
+
 def _confirmed(facts: Facts) -> Array:
-    return (MAX_FAR - facts.far) * facts.tested_pairs.astype(facts.far.dtype) >= FAR_ALLOWANCE
+    # Pairs that were mined under a wrong map agree with that map, so the geometry has to agree too.
+    return _clusters_overlay(facts) & (
+        (MAX_FAR - facts.far) * facts.tested_pairs.astype(facts.far.dtype) >= FAR_ALLOWANCE
+    )
 
 
 def _accepted(facts: Facts) -> Array:
@@ -220,7 +228,8 @@ RULES = {
     Rule.CONFIRMED: Entry(
         Code.ALIGNED,
         _confirmed,
-        f"The search held out known pairs, and those that lie far apart, plus {FAR_ALLOWANCE}, are at most "
+        "The condition of `clusters` holds, and the search held out known pairs. "
+        f"Those that lie far apart, plus {FAR_ALLOWANCE}, are at most "
         f"{MAX_FAR:.0%} of them. A pair is far apart if half of the other side is nearer.",
         "single rows need not correspond, but held-out pairs confirm that the clusters are rightly paired",
     ),
@@ -239,10 +248,7 @@ RULES = {
     ),
     Rule.CLUSTERS: Entry(
         Code.UNCERTAIN,
-        lambda facts: (
-            (facts.on_sphere & (facts.overlay >= MIN_OVERLAY) & (facts.mingled >= MIN_MINGLED))
-            | (facts.quality >= MIN_QUALITY)
-        ),
+        _clusters_overlay,
         f"On the sphere, {MIN_MINGLED:.0%} of the rows mingle with the other side, and the sides lie "
         f"{MIN_OVERLAY:.0%} closer than under mirror images of the map; or samples have a quality of {MIN_QUALITY}.",
         "the clouds overlay cluster by cluster, but single rows do not correspond",

@@ -97,6 +97,7 @@ def test_a_gradient_through_the_search_is_refused_with_advice():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_an_exact_copy_in_one_dimension():
     x = normal(0, 200, 1)
     mapping, status = align(x, 2 - 3 * x[::-1])
@@ -105,6 +106,7 @@ def test_an_exact_copy_in_one_dimension():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_thirty_noisy_points_in_a_hundred_dimensions():
     for seed in range(3):
         x = normal(seed, 30, 100)
@@ -134,7 +136,7 @@ def test_a_cropped_or_partly_noisy_shape_is_mended_or_refused(seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dimension", [2, 3])
+@pytest.mark.parametrize("dimension", [pytest.param(2, marks=pytest.mark.long), 3])
 def test_toys_align_and_unrelated_toys_do_not(dimension):
     for seed in range(3):
         x = normal(seed, 200, dimension) + 5
@@ -182,6 +184,7 @@ def test_input_that_is_not_finite_ends_at_once():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_sides_of_different_size_and_dimension():
     x = clustered(3, 400, 12)
     y = x[:330] @ rotation(0, 20)[:12] + 0.02 * normal(1, 330, 20)
@@ -234,9 +237,13 @@ def test_pairs_mined_under_a_random_rotation_are_overruled():
 def test_a_dictionary_of_wrong_pairs_proves_nothing():
     pairs = np.column_stack([np.arange(200)] * 2)
     assert not align(clustered(1, *SHAPE), clustered(2, *SHAPE), dictionary=pairs).status.aligned
+    x, y = clustered(0, *SHAPE), clustered(5, *SHAPE)
+    mined = np.c_[np.arange(200), (unit(x @ rotation(9, 16)) @ unit(y).T).argmax(axis=1)[:200]]
+    assert not align(x, y, dictionary=mined).status.aligned
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_covariances_guide_a_search_that_has_no_rank():
     x, widths = normal(6, *SHAPE), np.exp(normal(7, SHAPE[0], 1))
     y, truth = copy_of(x, noise=0.3)
@@ -249,7 +256,12 @@ def test_covariances_guide_a_search_that_has_no_rank():
 @pytest.mark.slow
 @pytest.mark.parametrize("config", [Config(), PaperConfig()])
 @pytest.mark.parametrize(
-    "shapes", [((1, 1), (1, 1)), ((2, 300), (5, 3)), ((30_000, 40), (9, 50)), ((2000, 200), (9000, 20))]
+    "shapes",
+    [
+        ((1, 1), (1, 1)),
+        ((2, 300), (5, 3)),
+        *(pytest.param(each, marks=pytest.mark.long) for each in (((30_000, 40), (9, 50)), ((2000, 200), (9000, 20)))),
+    ],
 )
 def test_any_size_traces_and_keeps_its_dtype(config, shapes):
     with jax.enable_x64():

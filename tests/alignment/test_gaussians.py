@@ -110,6 +110,7 @@ def test_covariances_that_say_nothing_do_no_harm(kind):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_known_pairs_start_the_search_and_are_tested_by_their_covariances():
     source, target, truth = planted(60)
     pairs = np.column_stack([np.arange(10), truth[:10]])

@@ -16,6 +16,7 @@ BASE = clustered(1, 300, 16)
 COPIES = [copy_of(BASE, seed) for seed in (1, 2, 3)]
 
 
+@pytest.mark.long
 def test_any_two_members_translate_and_an_unrelated_space_stays_outside():
     spaces = [COPIES[0][0], clustered(2, 300, 16), COPIES[1][0], COPIES[2][0]]
     maps, attempts = jgalign.align_many(jax.random.key(0), spaces, jgalign.Config(max_starts=4))

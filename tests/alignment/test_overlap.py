@@ -46,7 +46,7 @@ def test_the_part_that_a_map_fits_is_told_from_the_rest():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("mixed", [False, True])
+@pytest.mark.parametrize("mixed", [False, pytest.param(True, marks=pytest.mark.long)])
 def test_like_spellings_start_a_search_that_fails_and_a_copied_part_is_left_out(mixed):
     x = topics(0, 600)
     y, truth = copy_of(x, noise=0.05)

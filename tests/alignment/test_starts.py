@@ -56,6 +56,7 @@ def test_component_starts_align_shuffled_rows_where_transport_starts_fail():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("target", [topics(4), normal(4, 600, 24), np.ones((600, 24), "f4")])
+@pytest.mark.long
 def test_component_starts_confirm_nothing_unrelated(target):
     status = align_without_clusters(topics(3), target).status
     assert status.starts > CONFIG.costly_starts

@@ -160,6 +160,7 @@ def test_output_is_utf_8_in_any_locale(monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_demo_translates_real_words():
     output = subprocess.run(
         [sys.executable, "-m", "jgalign", "demo"], capture_output=True, text=True, check=True

@@ -55,6 +55,7 @@ def test_lowered_for_cuda_a_step_has_two_loops_of_unknown_length(step):
     assert sum(not re.fullmatch(counting, condition) for condition in conditions) == 2
 
 
+@pytest.mark.long
 def test_a_step_makes_two_checks_and_hard_problems_still_converge(checks):
     for step in (paper_step, search_step):
         checks.clear()

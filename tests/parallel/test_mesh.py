@@ -11,6 +11,7 @@ from tests.parallel.program import results
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compiling")]
 
 
+@pytest.mark.long
 def test_four_devices_and_two_processes_give_what_one_device_does(tmp_path):
     expected = results(None)
     assert expected["codes"].tolist() == [0, 3, 0, 0, 0]

@@ -33,6 +33,7 @@ def test_a_grid_in_chunks_equals_single_calls_and_compiles_once(caplog):
 
 
 @pytest.mark.usefixtures("quick_compiling")
+@pytest.mark.long
 def test_a_large_sweep_keeps_to_its_budget_and_holds_no_similarity_matrix():
     cloud, budget = jax.ShapeDtypeStruct((200_000, 300), "float32"), 3 * 2**30
     traced = jax.jit(lambda keys, x, y: jgalign.sweep(keys, x, y, memory=budget)).trace(
