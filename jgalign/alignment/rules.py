@@ -145,7 +145,7 @@ def _clusters_overlay(facts: Facts) -> Array:
 
 
 def _confirmed(facts: Facts) -> Array:
-    # Pairs that were mined under a wrong map agree with that map, so the geometry has to agree too.
+    # Pairs choose among maps that the geometry allows. They cannot confirm one under which the clusters do not overlay.
     return _clusters_overlay(facts) & (
         (MAX_FAR - facts.far) * facts.tested_pairs.astype(facts.far.dtype) >= FAR_ALLOWANCE
     )
