@@ -252,7 +252,7 @@ RULES = {
         f"On the sphere, {MIN_MINGLED:.0%} of the rows mingle with the other side, and the sides lie "
         f"{MIN_OVERLAY:.0%} closer than under mirror images of the map; or samples have a quality of {MIN_QUALITY}.",
         "the clouds overlay cluster by cluster, but single rows do not correspond",
-        "Unrelated clusters can overlay too. Try the map on a few rows whose cluster you know.",
+        "Unrelated clusters can overlay too. Try a small dictionary or class labels, which can confirm the map.",
     ),
     Rule.CHANCE: Entry(
         Code.FAILED,

@@ -135,6 +135,7 @@ SPECTRUM_STARTS = tuple(
 def default_starts(problem: Problem, *, words: bool = False) -> list[Start]:
     """The starts that `align` tries in turn, with those that need spelling if it has `words`.
 
+    >>> import numpy as np
     >>> from jgalign import prepare
     >>> len(default_starts(prepare(np.ones((50, 20)), np.ones((50, 20)))))
     14

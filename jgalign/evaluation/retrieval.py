@@ -25,6 +25,7 @@ def translate(
     a number that is not finite, or a variance that is not positive, is taken for a zero vector. Where directions are
     compared, a zero vector has only scores of -inf.
 
+    >>> import jax.numpy as jnp
     >>> translate(jnp.eye(3), jnp.eye(3)[::-1], jnp.array([0, 1])).indices.tolist()
     [[2], [1]]
     """

@@ -26,6 +26,7 @@ def translate(
 ) -> Neighbours:
     """`evaluation.retrieval.translate`. Each device searches its part of `target`, and only the best are exchanged.
 
+    >>> import jax.numpy as jnp
     >>> from jgalign.parallel.mesh import device_mesh
     >>> translate(device_mesh(), jnp.eye(3), jnp.eye(3)[::-1], jnp.array([0, 1])).indices.tolist()
     [[2], [1]]

@@ -71,7 +71,7 @@ def test_a_closed_pipe_ends_quietly_and_the_cache_of_compiled_code_mends_itself(
     for damage in (None, lambda entry: entry.write_bytes(entry.read_bytes()[:50])):
         for entry in tmp_path.glob("cache/jgalign/*-cache"):
             damage(entry)
-        command = [sys.executable, "-m", "jgalign", "translate", "a.vec", "b.vec"]
+        command = [sys.executable, "-m", "jgalign", "translate", "a.vec", "a.vec"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
             process.stdout.close()
             assert (process.stderr.read(), process.wait()) == (b"", 0)
@@ -90,7 +90,7 @@ def test_help_imports_no_numerical_library():
 SIGNALLED = """
 import gc, os, sys, time
 from jgalign.cli import convert, main
-def write(*_):
+def write(*_, **options):
     gc.callbacks.append(lambda *_: (gc.callbacks.clear(), os.kill(os.getpid(), {number})))
     gc.collect()
     for _ in range(500):
