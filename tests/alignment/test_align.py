@@ -2,11 +2,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.tree_util import Partial
 from scipy.spatial.distance import pdist
 
 import jgalign
 from jgalign import Config, Embedding, PaperConfig
-from jgalign.alignment.starts import dictionary_start
+from jgalign.alignment.starts import Recipe, dictionary_start, transport_start
 from tests.planted import clustered, copy_of, normal, recovered, rotation, unit
 
 KEY = jax.random.key(0)
@@ -63,11 +64,13 @@ def test_own_starts_replace_the_default_ones_and_initial_goes_first():
 
 
 def test_another_size_in_the_same_bucket_compiles_nothing_and_a_start_sees_no_padding(caplog):
+    # With one start, both runs reach the same stages.
+    starts = [jgalign.Start(Partial(transport_start, recipe=Recipe(rank=0.0, profile=3.0, share=1.0)))]
     for rows in (300, 311):
         x = clustered(1, rows, 16)
         caplog.clear()
         with jax.log_compiles():
-            assert jgalign.align(jax.random.key(0), x, copy_of(x)[0]).status.aligned
+            assert jgalign.align(jax.random.key(0), x, copy_of(x)[0], starts=starts).status.aligned
     assert "Compiling" not in caplog.text
 
     def start(_, problem):

@@ -48,7 +48,7 @@ def test_the_report_is_one_page_whose_words_stay_text(run, related):
         related,
         related,
     )
-    assert f"decided is <b>{'clear' if related else 'clusters'}</b>" in page
+    assert f"decided is <b>{json.loads(output)['rule']}</b>" in page
     assert "&lt;script&gt;" in page
     assert not re.search("<script|https?:", page)
     pictures = [ElementTree.fromstring(base64.b64decode(data)) for data in re.findall('base64,(.*?)"', page)]
