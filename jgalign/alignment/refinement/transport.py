@@ -43,13 +43,15 @@ def refine_transport(key: PRNGKeyArray, mapping: Mapping, problem: Problem) -> M
     """
     if problem.by_distance:
         raise ValueError("refine_transport needs the geometry SPHERE")
-    return _refined(key, *refuse_gradients((mapping, problem), "refine_transport"), EPSILONS)[0]
+    return _refined(
+        key, *refuse_gradients((mapping, problem), "refine_transport"), EPSILONS.astype(problem.source.axes.dtype)
+    )[0]
 
 
 def transport_closeness(mapping: Mapping, problem: Problem) -> Float[Array, ""]:
     """The mean cosine of a sharp transport plan, under the best map near `mapping`. Higher is better."""
     # Every map is measured on the same rows.
-    return _refined(jax.random.key(0), mapping, problem, SHARP_EPSILONS)[1]
+    return _refined(jax.random.key(0), mapping, problem, SHARP_EPSILONS.astype(problem.source.axes.dtype))[1]
 
 
 @functools.partial(stage, effort="reduced")
