@@ -184,6 +184,7 @@ def _judge(
     regional = RegionalFit(xp.zeros_like(evidence.kept), xp.zeros_like(evidence.kept))
     # A file that is sorted by class has an order too, but partners' ranks then agree no more than neighbours' do.
     no_vocabulary = ~problem.ordered | (for_samples & (evidence.ranks < MIN_RANKS))
+    no_vocabulary &= view.pairs != Pairs.SPELLED.value
     samples = no_vocabulary & ~verdict.exact_partners(evidence)
     if problem.geometry.on_sphere:
         regional = fetched(when(samples, measure_regions, key, regional))[1]
