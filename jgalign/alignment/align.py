@@ -110,23 +110,22 @@ def align(  # type: ignore[misc]
     >>> status.verdict, bool(jnp.allclose(mapping.to_target(x), y[::-1], atol=1e-3))
     ('aligned', True)
     """
-    masks: dict[str, Any] = {"source_mask": source_mask, "target_mask": target_mask}
-    found, curves = align_words(
+    result: Result | tuple[Result, Curves] = align_with_progress(
         key,
         source,
         target,
-        words,
         config,
         dictionary=dictionary,
         labels=labels,
         initial=initial,
         starts=starts,
+        source_mask=source_mask,
+        target_mask=target_mask,
+        words=words,
         progress=progress,
-        return_curves=True,
-        **masks,
+        return_curves=return_curves,
     )
-    result = Result(found.mapping, found.status)
-    return (result, curves) if return_curves else result
+    return result
 
 
 def align_with_progress(

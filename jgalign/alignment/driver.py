@@ -138,7 +138,8 @@ def _step(
     refinement = refinement_for(suggested, status, samples, pairs)
     candidate = Best(learned, status, standing, view._replace(pairs=pairs), refinement)
     better_start = ~state.curves.made.any() | (standing > best.standing)
-    better_finish = field("replaces") | (verdict.standing(status) > verdict.standing(state.status))
+    # The first finish has no earlier map to beat.
+    better_finish = (index == starts) | (verdict.standing(status) > verdict.standing(state.status))
     here = xp.arange(starts) == index
     return State(
         choose(is_start & better_start, candidate, best),

@@ -33,20 +33,18 @@ class Finish(NamedTuple):
         make: A function `(key, problem, state) -> Mapping`. The problem is as the best start saw it.
         needed: As in `Start`.
         order: Which of the clouds' `orders` stands for frequency in the verdict.
-        replaces: Whether the map becomes the result whatever its verdict.
         name: What the progress line calls the step.
     """
 
     make: Partial
     needed: Condition
     order: int = 0
-    replaces: bool = False
     name: str = "refinement"
 
 
 def first_finish(make: Partial, name: str = "refinement") -> Finish:
     """The step that makes the first finished map."""
-    return Finish(make, lambda *_: np.True_, replaces=True, name=name)  # type: ignore[arg-type]
+    return Finish(make, lambda *_: np.True_, name=name)  # type: ignore[arg-type]
 
 
 def refinement(spelling: Callable[[], Spelling] | None) -> Finish:

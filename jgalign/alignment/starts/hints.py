@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jgalign.alignment.matchers import closest
-from jgalign.alignment.problem import Points
+from jgalign.alignment.points import Points
 from jgalign.ops.neighbours import CSLS_NEIGHBOURS
 from jgalign.ops.normalise import average, standardised
 from jgalign.ops.products import matmul

@@ -7,7 +7,8 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jgalign.alignment.fits import Moments, fit_similarity
 from jgalign.alignment.matchers import closest, gaps
-from jgalign.alignment.problem import Points, Problem
+from jgalign.alignment.points import Points
+from jgalign.alignment.problem import Problem
 from jgalign.mapping import Mapping, SpaceMap
 from jgalign.ops.compiling import stage
 from jgalign.ops.control import both_ways, scan

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jgalign.alignment.problem import Points
+from jgalign.alignment.points import Points
 from jgalign.alignment.starts.graph_matching import graduated_assignment
 from jgalign.ops.control import both_ways, fori_loop
 from jgalign.ops.normalise import lengths, standardised, unit

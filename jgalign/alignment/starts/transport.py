@@ -10,7 +10,8 @@ from jaxtyping import Array, PRNGKeyArray
 
 from jgalign.alignment import wasserstein
 from jgalign.alignment.config import Config
-from jgalign.alignment.problem import AXES, Points, Problem
+from jgalign.alignment.points import Points
+from jgalign.alignment.problem import AXES, Problem
 from jgalign.alignment.refinement.loop import known_moments
 from jgalign.alignment.relaxation import relaxation_start
 from jgalign.alignment.starts.hints import hint_cost, log_ranks, profile
