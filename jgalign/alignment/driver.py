@@ -16,7 +16,7 @@ from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from jgalign.alignment import verdict
 from jgalign.alignment.copies import outside_copy
-from jgalign.alignment.evidence import Examined, enter, every_other, examine, trial_frames
+from jgalign.alignment.evidence import Baseline, Examined, enter, every_other, examine, no_baseline, trial_frames
 from jgalign.alignment.finishes import Finish, refinement_for
 from jgalign.alignment.problem import Dictionary, Problem
 from jgalign.alignment.refinement import loop
@@ -28,7 +28,7 @@ from jgalign.alignment.spelling import Spelling, with_guesses
 from jgalign.alignment.state import Best, Curves, Pairs, Refinement, State, View
 from jgalign.alignment.status import Status, no_status
 from jgalign.mapping import Mapping, check_mapping
-from jgalign.ops.compiling import stage
+from jgalign.ops.compiling import foresee, stage
 from jgalign.ops.control import blank, choose, fetched, finite_only, fori_loop, pick, traced, when
 from jgalign.settings import Progress, silent
 
@@ -59,10 +59,22 @@ def run(
         state = state._replace(mapping=blank(finishes[0].make, key, seen, state))
         state = fori_loop(0, len(steps), turn, state)
     else:
+        foresee(lambda: _easy_run(key, problem, starts, finishes[0], state))
         for index in range(len(steps)):
             state = turn(index, state)
     status = state.status._replace(starts=state.curves.made.sum(dtype=np.int32))
     return state._replace(mapping=finite_only(state.mapping), status=status)
+
+
+def _easy_run(key: PRNGKeyArray, problem: Problem, starts: Sequence[Start], finish: Finish, state: State) -> None:
+    """Call the stages that are certain to come and, for two vocabularies, those that follow if the first start holds."""
+    if (first := next((start for start in starts if start.needed(state, problem)), None)) is None:
+        return
+    entered = enter(first.make(_fold_in(key, np.int32(0)), problem), problem)
+    examined = examine(key, entered, problem, problem.dictionary, np.True_, state.best.baseline)  # type: ignore[arg-type]
+    if problem.ordered:
+        state = state._replace(best=state.best._replace(mapping=examined.mapping))
+        enter(finish.make(key, problem, state), problem)
 
 
 def _first_state(problem: Problem, starts: Sequence[Start]) -> State:
@@ -74,7 +86,7 @@ def _first_state(problem: Problem, starts: Sequence[Start]) -> State:
     view: Any = np.int32(0), np.int32(Pairs.GIVEN), masks
     curves: Any = np.zeros(count, bool), np.zeros(count, dtype), np.zeros((count, loop.CURVE_ROUNDS), dtype)
     best: Any = mapping, status, np.array(-np.inf, dtype), View(*view), np.int32(Refinement.NEIGHBOURS)
-    return State(Best(*best), mapping, status, Curves(*curves))
+    return State(Best._make([*best, no_baseline(dtype)]), mapping, status, Curves(*curves))
 
 
 def _step(
@@ -120,10 +132,13 @@ def _step(
         progress("verdict", 0, 1)
     suggested = xp.where(is_start, field("refinement", np.int32), best.refinement)
     for_samples = (suggested == Refinement.MIXTURE.value) | (suggested == Refinement.TRANSPORT.value)
+    # The refinement of a clear start is judged on the same rows as that start, against the same wrong maps.
+    same_baseline = ~is_start & (best.status.rule == Rule.CLEAR.value) & (order == view.order)
+    baseline = best.baseline._replace(known=best.baseline.known & same_baseline)
     examined, status, samples = _judge(
-        key, entered, judged, dictionary, view._replace(order=order), is_start, for_samples
+        key, entered, judged, dictionary, view._replace(order=order), is_start, for_samples, baseline
     )
-    evidence, learned, distances = examined
+    evidence, learned, distances, baseline = examined
 
     # Once the geometry alone accepts a map, its refinement uses all known pairs, or none if they contradict it.
     accepted = status.matched & (status.rule != Rule.CONFIRMED.value)
@@ -136,7 +151,7 @@ def _step(
         )
     standing = verdict.start_standing(status, evidence.far, closeness)
     refinement = refinement_for(suggested, status, samples, pairs)
-    candidate = Best(learned, status, standing, view._replace(pairs=pairs), refinement)
+    candidate = Best(learned, status, standing, view._replace(pairs=pairs), refinement, baseline)
     better_start = ~state.curves.made.any() | (standing > best.standing)
     # The first finish has no earlier map to beat.
     better_finish = (index == starts) | (verdict.standing(status) > verdict.standing(state.status))
@@ -163,13 +178,14 @@ def _judge(
     view: View,
     is_start: Bool[Array, ""],
     for_samples: Bool[Array, ""],
+    baseline: Baseline,
 ) -> tuple[Examined, Status, Bool[Array, ""]]:
     """The evidence and the verdict on a map, and whether the sides are samples whose rows have no exact partners.
 
     The `dictionary` is evidence whether or not the `view` used it. `for_samples` marks the map of a cluster start.
     """
-    evidence, learned, distances = examine(key, entered, problem, dictionary, is_start)
-    xp, (evidence, distances) = fetched((evidence, distances))
+    evidence, learned, distances, baseline = examine(key, entered, problem, dictionary, is_start, baseline)
+    xp, (evidence, distances, baseline) = fetched((evidence, distances, baseline))
     # In a file with no order, a map that was fitted to the first rows would create a correlation of ranks.
     ranked = problem.ordered | (view.order != 0)
     evidence = evidence._replace(
@@ -192,7 +208,8 @@ def _judge(
     # Only pairs that the start did not use can confirm it. For vocabularies, rightly paired clusters are not enough.
     may_confirm = ((view.pairs == Pairs.NONE.value) | (view.pairs == Pairs.HALF.value)) & no_vocabulary
     status = verdict.conclude(evidence, may_confirm, regional)
-    return Examined(evidence, learned, distances), status._replace(ordered=status.ordered & (view.order == 0)), samples
+    status = status._replace(ordered=status.ordered & (view.order == 0))
+    return Examined(evidence, learned, distances, baseline), status, samples
 
 
 def _start(make: Partial, key: PRNGKeyArray, problem: Problem, state: State) -> tuple[Mapping, Mapping]:

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
@@ -13,9 +14,10 @@ from jgalign.alignment.paired import fit, fit_with_trust
 from jgalign.alignment.problem import RANK_TOLERANCE, SUBSPACE_ROWS
 from jgalign.embedding import Embedding, as_embedding
 from jgalign.mapping import Mapping
-from jgalign.ops.compiling import stage
+from jgalign.ops.compiling import foresee, stage
 from jgalign.ops.neighbours import by_distance
 from jgalign.ops.rank import ROUNDING_ERRORS
+from jgalign.options import Criterion
 from jgalign.retrieval.answers import answer_ranks, padded_answers
 
 FOLDS = 5
@@ -93,41 +95,55 @@ def fit_dictionary(source: Embedding | ArrayLike, target: Embedding | ArrayLike,
         nothing = HeldOut(np.zeros(0, int), 0.0, 0)
         return Fitted(fit(x[:1], y[:1], np.zeros(1)), nothing, count_open((x, y), (x[:0], y[:0])))
     rows = sides[0].take(pairs[:, 0]), sides[1].take(pairs[:, 1])
-    (mapping, trust), words, paired = fit_with_trust(*rows), np.unique(pairs[:, 0]), np.unique(pairs[:, 1])
+    words, paired = np.unique(pairs[:, 0]), np.isin(np.arange(len(y)), pairs[:, 1])
     stride = max(FOLDS, -(-len(words) // MAX_HELD_OUT))
-    ranks: list[int] = []
-    quantiles: list[float] = []
-    folds: list[Fold] = []
-    for first in reversed(range(min(stride, len(words)))):
-        if len(ranks) >= MIN_HELD_OUT:
-            break
+
+    def tested_fold(first: int) -> tuple[Fold, jax.Array]:
         tested = words[first::stride]
         answers = padded_answers([pairs[pairs[:, 0] == word, 1].tolist() for word in tested])
         # A pair that shares its target row with a tested pair would give the answer away.
-        training = ~np.isin(pairs[:, 1], answers)
-        folds.append(Fold(fit(*rows, training), x[tested], y[answers[:, 0]]))
-        queries, candidates = _mapped(folds[-1].mapping, x[tested], y)
-        ranks += _ranks(queries, candidates, answers).tolist()
-        # Chance is measured among the paired rows, since random pairs are exchangeable only with each other.
-        places = _ranks(queries, np.asarray(candidates)[paired], np.searchsorted(paired, answers[:, :1]))
-        quantiles += ((places - 0.5) / len(paired)).tolist()
+        fold = Fold(fit(*rows, ~np.isin(pairs[:, 1], answers)), x[tested], y[answers[:, 0]])
+        return fold, _ranks(fold.mapping, x[tested], y, answers, paired)
+
+    firsts = range(min(stride, len(words)))[::-1]
+    foresee(lambda: tested_fold(firsts[0])[1])
+    # The directions are counted while the command's programs compile.
+    extent = _extent((x, y))
+    mapping, trust = fit_with_trust(*rows)
+    ranks: list[int] = []
+    quantiles: list[float] = []
+    folds: list[Fold] = []
+    for first in firsts:
+        if len(ranks) >= MIN_HELD_OUT:
+            break
+        fold, found = tested_fold(first)
+        among_all, among_paired = np.asarray(found)
+        folds.append(fold)
+        ranks += among_all.tolist()
+        quantiles += ((among_paired - 0.5) / paired.sum()).tolist()
     significance = (0.5 - float(np.mean(quantiles))) * math.sqrt(12 * len(quantiles))
     evidence = [_spanning_rows(side, trust) for side in rows]
-    return Fitted(mapping, HeldOut(np.array(ranks), significance, len(pairs), folds), count_open((x, y), evidence))
+    return Fitted(mapping, HeldOut(np.array(ranks), significance, len(pairs), folds), _open(extent, evidence))
 
 
 def count_open(spaces: Sequence[np.ndarray], evidence: Sequence[np.ndarray]) -> int:
-    """How many directions the rows of both `spaces` may take, beyond those that the rows of their `evidence` span.
+    """How many directions the rows of both `spaces` may take, beyond those that the rows of their `evidence` span."""
+    return _open(_extent(spaces), evidence)
 
-    As in `align`, a space counts as lying in a subspace only if it has enough rows to show that.
-    """
+
+def _extent(spaces: Sequence[np.ndarray]) -> int:
+    """How many directions all `spaces` have. As in `align`, one lies in a subspace only if enough rows show that."""
     extents = []
     for rows in spaces:
         rank, size = _spanned(rows, RANK_TOLERANCE), rows.shape[1]
         extents.append(rank if len(rows) >= SUBSPACE_ROWS * rank or len(rows) > size else size)
+    return min(extents)
+
+
+def _open(extent: int, evidence: Sequence[np.ndarray]) -> int:
     # Any direction above the rounding error counts here, so that a thin axis of a space is not taken for an open one.
     rounding = float(ROUNDING_ERRORS * np.finfo(np.float32).eps) ** 2
-    return max(min(extents) - min(_spanned(rows, rounding * rows.shape[1]) for rows in evidence), 0)
+    return max(extent - min(_spanned(rows, rounding * rows.shape[1]) for rows in evidence), 0)
 
 
 def _spanned(rows: np.ndarray, tolerance: float) -> int:
@@ -160,10 +176,14 @@ def _usable_pairs(pairs: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray
     return pairs
 
 
-_mapped = stage(lambda mapping, source, target: (mapping.map_source(source), mapping.map_target(target)))
+@stage
+def _ranks(mapping: Mapping, queries: ArrayLike, target: ArrayLike, answers: Any, paired: Any) -> jax.Array:
+    """For each query, the rank of its best-placed answer among all targets, and that of its first among the `paired`.
 
-
-def _ranks(queries: ArrayLike, candidates: ArrayLike, answers: np.ndarray) -> np.ndarray:
-    criterion = "euclidean" if by_distance(np.shape(queries)[1]) else "nn"
-    sides = as_embedding(queries), as_embedding(candidates)
-    return np.asarray(answer_ranks(*sides, np.arange(len(answers)), answers, criterion))  # type: ignore[arg-type]
+    The second measures chance, since random pairs are exchangeable only with each other.
+    """
+    x, y = Embedding(mapping.map_source(queries)), Embedding(mapping.map_target(target))
+    criterion: Criterion = "euclidean" if by_distance(x.mean.shape[1]) else "nn"
+    first_only = jnp.where(jnp.arange(answers.shape[1]) == 0, answers, -1)
+    cases = jnp.stack([answers, first_only]), jnp.stack([jnp.ones_like(paired), paired])
+    return jax.lax.map(lambda case: answer_ranks(x, y, jnp.arange(len(answers)), case[0], criterion, case[1]), cases)

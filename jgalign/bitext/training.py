@@ -28,7 +28,6 @@ posteriors = stage(model.posteriors, effort="reduced")
 # With less compiler effort, the scatter-adds in `count` take three times as long.
 _count = stage(model.count, donated=("counts",), effort="full")
 _maximise = stage(model.maximise, effort="reduced")
-_add = stage(functools.partial(jax.tree.map, jnp.add), effort="reduced")
 _init = stage(model.init, effort="reduced")
 _no_counts = stage(model.no_counts, effort="reduced")
 
@@ -116,6 +115,11 @@ def train(prepared: Prepared, config: Config, progress: Callable[[str, int, int]
             state = _maximise(counts, state.positions, table, each)
     words = prepared.text.source.words, prepared.text.target.words
     return Trained(words, config, prepared.table, resized(counts, prepared.table), state.positions)
+
+
+@functools.partial(stage, effort="reduced")
+def _add(first: model.Counts, second: model.Counts) -> model.Counts:
+    return jax.tree.map(jnp.add, first, second)  # type: ignore[no-any-return]
 
 
 def _expect(

@@ -2,12 +2,13 @@
 
 import argparse
 import contextlib
+import gc
 import importlib
 import io
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -16,7 +17,7 @@ from absl.flags import argparse_flags
 import jgalign
 from jgalign.cli.arguments import COMMANDS, OUTPUTS, add_shared
 from jgalign.cli.console import BAD_INPUT, warn
-from jgalign.cli.process import Stopped, keep_compiled_code, spare_the_cores, stoppable
+from jgalign.cli.process import Stopped, cache_folder, spare_the_cores, stoppable
 from jgalign.io.errors import InputError
 
 OUT_OF_MEMORY = "RESOURCE_EXHAUSTED", "Out of memory"
@@ -36,14 +37,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # What one command prints another reads, so it is UTF-8 whatever the locale.
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
-    if arguments is None:
-        keep_compiled_code()
-        spare_the_cores()
     try:
-        with stoppable() if arguments is None else contextlib.nullcontext():
-            _settle(options)
-            status: int = importlib.import_module(f"jgalign.cli.{options.command}").run(options)
-            sys.stdout.flush()
+        _settle(options)
+        status = _run_as_process(options) if arguments is None else _command(options)(options)
+        sys.stdout.flush()
         return status
     except (Stopped, KeyboardInterrupt) as stop:
         # After a hang-up there is no terminal to write to.
@@ -64,6 +61,26 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise
         warn("out of memory; give less text, or fewer words with --max-words")
     return BAD_INPUT
+
+
+def _command(options: argparse.Namespace) -> Callable[[argparse.Namespace], int]:
+    return importlib.import_module(f"jgalign.cli.{options.command}").run  # type: ignore[no-any-return]
+
+
+def _run_as_process(options: argparse.Namespace) -> int:
+    """Run a command that has the process to itself, and so may take its signals, its threads and JAX's settings."""
+    folder = cache_folder()
+    spare_the_cores()
+    with stoppable(), contextlib.ExitStack() as stack:
+        command = _command(options)
+        if "jax" in sys.modules:
+            from jgalign.cli.programs import Programs
+
+            stack.enter_context(Programs(folder))
+        # The modules last as long as the process, so the collector need not visit them again, even at exit.
+        stack.callback(gc.freeze)
+        gc.freeze()
+        return command(options)
 
 
 def _parser() -> Parser:

@@ -1,25 +1,21 @@
-"""What only a program may set, and no library: signals, threads, and where JAX keeps what it has compiled."""
+"""What only a program may set, and no library: signals, threads, and where compiled programs are kept."""
 
 import _thread
 import contextlib
 import gc
 import os
-import re
 import signal
 import sys
 import threading
 import time
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 
-from jgalign.cli.console import warn
-
-CACHE_BYTES = 2**30
-CACHE_FAULT = re.compile(r"Error (reading|writing) persistent compilation cache entry for '([^']+)'")
+# The values that JAX takes for false in an environment variable.
+FALSE = "n", "no", "f", "false", "off", "0"
 STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
@@ -82,48 +78,18 @@ def spare_the_cores() -> None:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 
-def keep_compiled_code() -> None:
-    """Give JAX a compilation cache of jgalign's own, in which damaged entries are removed.
+def cache_folder() -> Path | None:
+    """The folder for compiled programs, which replaces JAX's own cache. Call this before JAX is imported.
 
-    A cache that the user has named may hold other programs' entries, so nothing in it is ever removed.
+    There is none if the user has turned that cache off, or has named a remote one, which JAX then uses itself.
     """
-    own, reported = None, False
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        with contextlib.suppress(OSError):
-            folder = platformdirs.user_cache_path("jgalign")
-            folder.mkdir(0o700, parents=True, exist_ok=True)
-            if os.access(folder, os.W_OK):
-                own, os.environ["JAX_COMPILATION_CACHE_DIR"] = folder, str(folder)
-                os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(CACHE_BYTES))
-                os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.02")
+    enabled = os.environ.get("JAX_ENABLE_COMPILATION_CACHE", "true").lower() not in FALSE
+    named = os.environ.get("JAX_COMPILATION_CACHE_DIR")
     # jaxlib 0.10.1 logs a false alarm about the processor for every program that it loads.
     # A parent process that has imported JAX passes on the level 1.
     if os.environ.get("TF_CPP_MIN_LOG_LEVEL", "1") == "1":
         os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
-    show = warnings.showwarning
-
-    def mend(message: Any, *rest: Any, **keywords: Any) -> None:
-        nonlocal reported
-        if not (fault := CACHE_FAULT.match(str(message))):
-            show(message, *rest, **keywords)
-        elif own:
-            _forget(own, fault[2], strays=fault[1] == "writing")
-        elif not reported:
-            reported = True
-            warn(f"JAX_COMPILATION_CACHE_DIR: {message}; the run goes on without that entry")
-
-    warnings.filterwarnings("always", CACHE_FAULT.pattern)
-    warnings.showwarning = mend
-
-
-def _forget(cache: Path, program: str, *, strays: bool) -> None:
-    """Remove a program's entries, since JAX never replaces one that was cut short.
-
-    With `strays`, also remove the entries that have no access-time file, which make every later write fail.
-    """
-    with contextlib.suppress(OSError):
-        for entry in cache.glob("*-cache"):
-            used = entry.with_name(entry.name.removesuffix("cache") + "atime")
-            if entry.name.startswith(f"{program}-") or (strays and not used.exists()):
-                entry.unlink(missing_ok=True)
-                used.unlink(missing_ok=True)
+    if not enabled or named == "" or "://" in (named or ""):
+        return None
+    os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
+    return Path(named, "jgalign") if named else platformdirs.user_cache_path("jgalign")

@@ -111,9 +111,11 @@ def top_products(
         scores = matmul(block, candidates.T)
         if not folded:
             scores = jnp.pad(scores, ((0, 0), (0, padding))) + bias
-        _, best_groups = jax.lax.top_k(scores.reshape(-1, depth, groups).max(axis=1), k)
+        maxima, best_groups = jax.lax.top_k(scores.reshape(-1, depth, groups).max(axis=1), k)
         members = (best_groups[:, None] + groups * jnp.arange(depth, dtype=jnp.int32)[:, None]).reshape(-1, k * depth)
-        indices, best = best_first(members, jnp.take_along_axis(scores, members, axis=1, mode="promise_in_bounds"), k)
+        scores = jnp.take_along_axis(scores, members, axis=1, mode="promise_in_bounds")
+        # No score under the lowest of those maxima is wanted, and a top-k passes over masked scores faster.
+        indices, best = best_first(members, jnp.where(scores < maxima.min(axis=1, keepdims=True), -jnp.inf, scores), k)
         return Neighbours(indices, jnp.where(best < lowest / 2, -jnp.inf, best))
 
     return in_blocks(search, size, queries)

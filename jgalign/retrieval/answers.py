@@ -23,8 +23,10 @@ def padded_answers(answers: Collection[list[int]]) -> Int[np.ndarray, "n a"]:
 
 
 @functools.partial(stage, static=("criterion",))
-def answer_ranks(source: Embedding, target: Embedding, rows: Array, answers: Array, criterion: Criterion) -> Array:
-    """`evaluation.translation.translation_ranks`, on arguments that are already checked."""
+def answer_ranks(
+    source: Embedding, target: Embedding, rows: Array, answers: Array, criterion: Criterion, rivals: Array | None = None
+) -> Array:
+    """`evaluation.translation.translation_ranks`, on checked arguments. Only the targets in the mask `rivals` count."""
     score, size = scorer(source, target, rows, criterion), len(target.mean)
 
     def rank(places: Array, right: Array) -> Array:
@@ -34,7 +36,7 @@ def answer_ranks(source: Embedding, target: Embedding, rows: Array, answers: Arr
         best = right_scores.max(axis=1, keepdims=True)
         first = jnp.min(right, axis=1, keepdims=True, where=(right >= 0) & (right_scores == best), initial=size)
         behind = (scores < best) | ((scores == best) & (jnp.arange(size) >= first))
-        return 1 + jnp.sum(~behind | (best == -jnp.inf), axis=1, dtype=jnp.int32)
+        return 1 + jnp.sum(~behind | (best == -jnp.inf), axis=1, dtype=jnp.int32, where=rivals)
 
     ranks = in_blocks(rank, size, jnp.arange(len(rows)), answers)
     return jnp.where((rows >= 0) & (rows < len(source.mean)), ranks, size + 1)

@@ -17,6 +17,7 @@ from jgalign.io.mapping import SIDES, read_mapping
 from jgalign.io.output import new_files
 from jgalign.io.vectors import ARRAYS, Table, check_format, check_writable, files_of, read_batches, write_batches
 from jgalign.mapping import Mapping, RawMap, SpaceMap, check_mapping
+from jgalign.ops.buckets import bucket, padded_to
 from jgalign.ops.compiling import stage
 from jgalign.options import VectorType
 from jgalign.settings import Progress, silent
@@ -116,20 +117,23 @@ def _mapped_chunks(
     exact: bool = False,
     dtype: VectorType = "float32",
 ) -> Iterator[Batch]:
-    """The mapped rows of `path`. All chunks but the last have one size, and so share a compiled program."""
+    """The mapped rows of `path`. The last chunk is padded to the size of the others, to share their program."""
     first = Table.of(next(batches))
     check_dimension(path, first, one_way.source if isinstance(one_way, RawMap) else one_way)
     row = Embedding(*first.arrays(slice(1)))
     mapped_row = jax.eval_shape(functools.partial(_apply, exact=exact), one_way, row)
     width = max(sum(part.size for part in jax.tree.leaves(each)) for each in (row, mapped_row))
-    for chunk in rebatched(path, itertools.chain([first.batch()], batches), max(1, CHUNK_NUMBERS // width)):
-        result = _apply(one_way, Embedding(*Table.of(chunk).arrays()), exact)
+    size = max(1, CHUNK_NUMBERS // width)
+    for place, chunk in enumerate(rebatched(path, itertools.chain([first.batch()], batches), size)):
+        count = len(chunk[0])
+        padded = functools.partial(padded_to, size=size if place else min(bucket(count), size))
+        result = _apply(one_way, jax.tree.map(padded, Embedding(*Table.of(chunk).arrays())), exact)
         arrays = {}
         for name, part in zip(ARRAYS, result, strict=True):
             if part is not None:
                 kind = dtype if name == "vectors" else "float32"
                 with np.errstate(over="ignore"):
-                    arrays[name] = np.array(part, kind)
+                    arrays[name] = np.asarray(part)[:count].astype(kind)
                 if not np.isfinite(arrays[name]).all():
                     limit = "float16" if kind == "float16" else "float32"
                     raise InputError(path, f"holds numbers too large to map in {limit}")
