@@ -42,13 +42,12 @@ def prepare(text: Bitext, config: Config) -> Prepared:
     whole, text = text, _without_copies(text, config)
     text = text if text.source.lengths.any() else whole
     groups = list(shapes.groups(text.source.lengths, text.target.lengths))
-    runs = list(_runs(_without_cells(text, groups)))
     with ThreadPoolExecutor(THREADS) as pool:
-        # A few runs at a time, or their keys would pile up while others are merged.
-        rounds = (runs[first : first + 4 * THREADS] for first in range(0, len(runs), 4 * THREADS))
-        keys = _union(part for some in rounds for part in pool.map(_keys_of_run, some))
+        # The keys of the first runs are merged while the later runs are still being numbered.
+        to_merge, runs = itertools.tee(pool.map(_numbered_run, _runs(_without_cells(text, groups))))
+        keys = _union(run.keys for run in to_merge)
         table = pool.submit(build_table, [side.words for side in text], [side.counts() for side in text], keys, config)
-        batches = [batch for run in pool.map(lambda run: _with_cells(run, keys), runs) for batch in run]
+        batches = [batch for run in pool.map(lambda run: _renumbered(run, keys), runs) for batch in run]
         return Prepared(whole, table.result(), batches, [group[0] for group in groups])
 
 
@@ -151,20 +150,28 @@ def _runs(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
         yield run
 
 
-def _keys_of_run(run: list[Batch]) -> np.ndarray:
-    return _distinct(np.concatenate([cell_keys(batch)[0] for batch in run]))
+class _Run(NamedTuple):
+    """Some batches whose cells are indices into their own sorted `keys`."""
+
+    batches: list[Batch]
+    keys: np.ndarray
 
 
-def _with_cells(run: list[Batch], keys: np.ndarray) -> list[Batch]:
-    """The batches on the device, with each cell as an index into `keys`."""
-    wanted, masks = zip(*map(cell_keys, run), strict=True)
-    own, places = numbered(np.concatenate(wanted))
-    places = np.searchsorted(keys, own).astype(np.int32)[places]
-    batches = []
-    for batch, real, part in zip(run, masks, np.split(places, np.cumsum(list(map(len, wanted)))[:-1]), strict=True):
-        cells = np.zeros(real.shape, np.int32)
-        cells[real] = part
-        batches.append(jax.device_put(batch._replace(cells=cells)))  # type: ignore[arg-type]
+def _numbered_run(batches: list[Batch]) -> _Run:
+    wanted, masks = zip(*map(cell_keys, batches), strict=True)
+    keys, places = numbered(np.concatenate(wanted))
+    parts = np.split(places, np.cumsum(list(map(len, wanted)))[:-1])
+    cells = [np.zeros(real.shape, np.int32) for real in masks]
+    for own, real, part in zip(cells, masks, parts, strict=True):
+        own[real] = part
+    return _Run([batch._replace(cells=own) for batch, own in zip(batches, cells, strict=True)], keys)  # type: ignore[arg-type]
+
+
+def _renumbered(run: _Run, keys: np.ndarray) -> list[Batch]:
+    """A run's batches on the device, with each cell as an index into all `keys`. The run is emptied, to save memory."""
+    places = np.searchsorted(keys, run.keys).astype(np.int32)
+    batches = [jax.device_put(batch._replace(cells=places.take(batch.cells))) for batch in run.batches]
+    run.batches.clear()
     return batches
 
 

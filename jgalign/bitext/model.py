@@ -134,8 +134,10 @@ def count(counts: Counts, batch: Batch, forward: Posterior, reverse: Posterior) 
     links = [forward.links * reverse.links] if len(counts.pairs) == 1 else [forward.links, reverse.links]
 
     def add(totals: Array, where: Array, values: Array) -> Array:
-        # Zeros are dropped. All padding has the same index, at which a GPU's atomic additions would contend.
-        return totals.at[jnp.where(values == 0, len(totals), where).ravel()].add(values.ravel(), mode="drop")
+        # Most cells are padding, or hold less than the rounding error of their word's total of 1. Dropping them saves
+        # a CPU's cache misses, and a GPU's atomic additions to the one index that all padding has.
+        negligible = values < jnp.finfo(values.dtype).eps
+        return totals.at[jnp.where(negligible, len(totals), where).ravel()].add(values.ravel(), mode="drop")
 
     def unexplained(totals: Array, words: Array, lengths: Array, explained: Array) -> Array:
         return add(totals, words, jnp.maximum(1 - explained, 0) * (jnp.arange(len(words))[:, None] < lengths))

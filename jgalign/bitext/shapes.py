@@ -16,6 +16,9 @@ from jgalign.ops.control import for_device
 
 # The cells of a batch on a CPU, where they should fit the cache, and on an accelerator, which they should keep busy.
 BATCH_CELLS = 1 << 18, 1 << 23
+# A batch runs up to twice as fast if its pairs fill a CPU's vector registers, so all but the narrowest batches are
+# widened to a multiple of this.
+LANES = 16
 # Compiling one more shape takes about as long as training on this many cells.
 SHAPE_CELLS = 10_000_000
 # The padded lengths of a small text's sentences, and of a large one's.
@@ -95,7 +98,7 @@ def _batches(
     while last:
         (rows, columns), chosen = shapes(last)[:, firsts[last]].tolist(), lines[ends[firsts[last]] : ends[last]]
         width, last = max(for_device(*BATCH_CELLS) // (rows * columns), 1), firsts[last]
-        yield from _filled(chosen, width, rows, columns)
+        yield from _filled(chosen, width + -width % LANES if width > LANES // 4 else width, rows, columns)
 
 
 def padded_table(table: Table) -> Table:

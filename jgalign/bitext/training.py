@@ -24,7 +24,7 @@ from jgalign.ops.compiling import stage
 # The relative change in an encoder's states that another device, or weights saved as float16, can explain.
 PROBE_TOLERANCE = 0.005
 
-posteriors = stage(model.posteriors, effort="reduced")
+posteriors = stage(model.posteriors)
 # With less compiler effort, the scatter-adds in `count` take three times as long.
 _count = stage(model.count, donated=("counts",), effort="full")
 _maximise = stage(model.maximise, effort="reduced")
