@@ -28,8 +28,9 @@ from jgalign.alignment.spelling import Spelling, with_guesses
 from jgalign.alignment.state import Best, Curves, Pairs, Refinement, State, View
 from jgalign.alignment.status import Status, no_status
 from jgalign.mapping import Mapping, check_mapping
-from jgalign.ops.compiling import foresee, stage
+from jgalign.ops.compiling import foresee
 from jgalign.ops.control import blank, choose, fetched, finite_only, fori_loop, pick, traced, when
+from jgalign.ops.sampling import fold_in
 from jgalign.settings import Progress, silent
 
 # Gives the `Spelling`, which on the host is computed only if a step needs it.
@@ -70,7 +71,7 @@ def _easy_run(key: PRNGKeyArray, problem: Problem, starts: Sequence[Start], fini
     """Call the stages that are certain to come and, for two vocabularies, those that follow if the first start holds."""
     if (first := next((start for start in starts if start.needed(state, problem)), None)) is None:
         return
-    entered = enter(first.make(_fold_in(key, np.int32(0)), problem), problem)
+    entered = enter(first.make(fold_in(key, np.int32(0)), problem), problem)
     examined = examine(key, entered, problem, problem.dictionary, np.True_, state.best.baseline)  # type: ignore[arg-type]
     if problem.ordered:
         state = state._replace(best=state.best._replace(mapping=examined.mapping))
@@ -109,7 +110,7 @@ def _step(
     is_start, order = xp.asarray(index < starts), field("order", np.int32)
     if not traced(index):
         progress(*(("search", index, starts) if is_start else (steps[int(index)].name, 0, 1)))  # type: ignore[union-attr,arg-type]
-    key = choose(is_start, _fold_in(key, state.curves.made.sum(dtype=np.int32)), key)
+    key = choose(is_start, fold_in(key, state.curves.made.sum(dtype=np.int32)), key)
 
     # A start sees the problem in its own way, and a finish as the best start did.
     masks = jax.tree.map(xp.ones_like, best.view.masks)
@@ -165,9 +166,6 @@ def _step(
             xp.where(here[:, None], distances, state.curves.distance),
         ),
     )
-
-
-_fold_in = stage(jax.random.fold_in)
 
 
 def _judge(

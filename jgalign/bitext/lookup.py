@@ -180,4 +180,4 @@ def _both(arguments: list[tuple[Array, Array, Array, Given, Emitted]], config: C
     return jnp.stack([probabilities(*way, config) for way in arguments], axis=1)
 
 
-_summed, _probabilities = stage(_sum_up, effort="reduced"), stage(_both, effort="reduced")
+_summed, _probabilities = stage(_sum_up, effort="reduced", long_sums=True), stage(_both, effort="reduced")

@@ -24,10 +24,10 @@ from jgalign.ops.compiling import stage
 # The relative change in an encoder's states that another device, or weights saved as float16, can explain.
 PROBE_TOLERANCE = 0.005
 
-posteriors = stage(model.posteriors)
+posteriors = stage(model.posteriors, effort="reduced")
 # With less compiler effort, the scatter-adds in `count` take three times as long.
 _count = stage(model.count, donated=("counts",), effort="full")
-_maximise = stage(model.maximise, effort="reduced")
+_maximise = stage(model.maximise, effort="reduced", long_sums=True)
 _init = stage(model.init, effort="reduced")
 _no_counts = stage(model.no_counts, effort="reduced")
 

@@ -70,7 +70,8 @@ class ProgramFiles:
         if self.folder is None or "<" in name:
             return None
         leaves, structure = jax.tree.flatten(shapes)
-        call = stage.function.__module__, name, stage.effort, stage.donated, list(map(repr, leaves)), structure, statics
+        options = stage.effort, stage.donated, stage.long_sums
+        call = stage.function.__module__, name, options, list(map(repr, leaves)), structure, statics
         pickler = pickle.Pickler(described := io.BytesIO())
         # Without its memo, a pickle does not depend on which equal objects are the same one.
         pickler.fast = True

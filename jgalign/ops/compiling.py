@@ -44,15 +44,15 @@ def _accepted(*options: tuple[str, Any]) -> dict[str, Any]:
 _probe = jax.jit(abs)
 
 
-def _options(inputs: Any, effort: Effort) -> dict[str, Any]:
+def _options(inputs: Any, effort: Effort, long_sums: bool) -> dict[str, Any]:
     """The compiler options for a call. They depend on shapes alone, so results repeat."""
     if jax.default_backend() == "gpu":
         return _accepted(*UNTUNED.items())
-    if jax.default_backend() != "cpu" or effort == "full":
+    if jax.default_backend() != "cpu":
         return {}
     lengths = [length for leaf in jax.tree.leaves(inputs) if hasattr(leaf, "dtype") for length in leaf.shape]
     small = effort == "by size" and not traced(inputs) and max(lengths, default=0) <= SMALL
-    wanted = (LEAST if small else REDUCED) | (PLAIN_SUMS if effort == "by size" else {})
+    wanted = ({} if effort == "full" else LEAST if small else REDUCED) | ({} if long_sums else PLAIN_SUMS)
     known = _accepted(*(LEAST | PLAIN_SUMS).items())
     return {name: value for name, value in wanted.items() if name in known}
 
@@ -81,11 +81,12 @@ class Stage:
     static: tuple[str, ...]
     effort: Effort
     donated: tuple[str, ...]
+    long_sums: bool
     _jitted: dict[Any, Any] = dataclasses.field(default_factory=dict)
 
     def jitted(self, inputs: Any, *, nested: bool = False) -> Any:
         """The function under `jax.jit`, with the compiler options for these `inputs`, or with none if `nested`."""
-        options = {} if nested else _options(inputs, self.effort)
+        options = {} if nested else _options(inputs, self.effort, self.long_sums)
         if (key := tuple(options.items())) not in self._jitted:
             self._jitted[key] = jax.jit(
                 self.function, static_argnames=self.static, donate_argnames=self.donated, compiler_options=options
@@ -124,17 +125,19 @@ def stage(
     static: tuple[str, ...] = (),
     effort: Effort = "by size",
     donated: tuple[str, ...] = (),
+    long_sums: bool = False,
 ) -> Callable[Arguments, Result]:
     """`jax.jit(function)`, with compiler options that shorten a first call wherever JAX accepts them.
 
     Args:
         function: A pure function.
         static: The names of its static arguments.
-        effort: How hard a CPU's compiler optimises. "by size" is least on small inputs and reduced on others, with
-            `PLAIN_SUMS`. "reduced" suits a function that is called many times, and "full" one that runs for long.
+        effort: How hard a CPU's compiler optimises. "by size" is least on small inputs and reduced on others.
+            "reduced" suits a function that is called many times, and "full" one that runs for long.
         donated: The names of arguments whose memory the result may reuse.
+        long_sums: Whether it adds up millions of terms, which rules out `PLAIN_SUMS`.
     """
-    own = Stage(function, static, effort, donated)
+    own = Stage(function, static, effort, donated, long_sums)
 
     @functools.wraps(function)
     def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Any:

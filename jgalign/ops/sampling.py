@@ -4,6 +4,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int, PRNGKeyArray
 
+from jgalign.ops.compiling import stage
+
+# For host loops: as a stage, it compiles faster and the command keeps its program.
+fold_in = stage(jax.random.fold_in)
+
 
 def sample_rows(key: PRNGKeyArray, count: int, size: int, present: Int[Array, ""] | None = None) -> Int[Array, " size"]:
     """`size` distinct rows out of `count`, each equally likely; all rows if there are fewer.

@@ -43,16 +43,24 @@ def stretch_loss(
     """
     count = len(words)
     scores = energies(words, contexts, config)
-    offsets = jnp.array([offset for offset in range(-config.window, config.window + 1) if offset])
-    places = jnp.arange(count)[:, None] + offsets
-    inside = (places >= 0) & (places < count)
-    places = jnp.clip(places, 0, count - 1)
+    offsets = jnp.arange(-config.window, config.window + 1)
     # The weights are the chances that word2vec's window, of random width, reaches this far.
-    reach = (config.window + 1 - jnp.abs(offsets)).astype(words.dtype) / config.window
-    weights = (inside & (lines[places] == lines[:, None]) & (lines[:, None] >= 0)) * reach
-    true = jnp.take_along_axis(scores[:, :count], places, axis=1, mode="promise_in_bounds")
+    reach = jnp.where(offsets == 0, 0, config.window + 1 - jnp.abs(offsets)).astype(words.dtype) / config.window
+    weights = _band((lines == lines[:, None]) & (lines >= 0), config.window) * reach
+    true = _band(scores[:, :count], config.window)
     if config.margin is None:
         negatives = jax.nn.logsumexp(scores[:, count:], axis=1, keepdims=True)
         return jnp.sum(weights * jax.nn.softplus(negatives - true)), weights.sum()
     shortfall = jnp.maximum(config.margin - true[:, :, None] + scores[:, None, count:], 0)
     return jnp.sum(weights * shortfall.mean(axis=2)), weights.sum()
+
+
+def _band(square: Array, window: int) -> Array:
+    """Each row's entries within `window` of the diagonal, with 0 past the edges.
+
+    Reading the padded rows back at one more than their length shifts each by its index. Unlike a gather, this needs
+    no scatter for its gradient.
+    """
+    count, width = len(square), len(square) + 2 * window
+    flat = jnp.pad(square, ((0, 0), (window, window))).ravel()
+    return jnp.pad(flat, (0, count)).reshape(count, width + 1)[:, : 2 * window + 1]

@@ -9,9 +9,13 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jgalign.embedding import Embedding
+from jgalign.ops.compiling import stage
+from jgalign.ops.sampling import fold_in
 from jgalign.text.corpus import Corpus
 from jgalign.training import batches, ngrams, schedule, trainer
 from jgalign.training.config import Config
+
+_init, _embedding = stage(trainer.init), stage(trainer.embedding)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,8 +51,7 @@ class Text:
     def init(self, means: np.ndarray | None = None, variance: float = trainer.INITIAL_VARIANCE) -> trainer.State:
         """`trainer.init` for this vocabulary."""
         counts = self.corpus.counts.astype(np.float32)
-        state: trainer.State = jax.jit(trainer.init)(jax.random.key(self.seed), counts, self.config, means, variance)
-        return state
+        return _init(jax.random.key(self.seed), counts, self.config, means, variance)
 
     def run(self, state: trainer.State, chunks: range, anchored: bool = False) -> Iterator[trainer.State]:
         """The state after each of `chunks`. Each state's buffers are donated to the next, so copy one to keep it."""
@@ -57,19 +60,19 @@ class Text:
             stack, count = batches.chunk(self.corpus.read, self.corpus.length, chances, self.seed, index)
             # The batches were made while the chunk before ran; waiting for it keeps chunks from piling up in memory.
             jax.block_until_ready(loss)
-            key = jax.random.fold_in(jax.random.key(self.seed), index)
+            key = fold_in(jax.random.key(self.seed), index)
             state, loss = trainer.advance(key, state, stack, count, self.config, anchored)
             yield state
 
     def embedding(self, state: trainer.State) -> Embedding:
         """The trained embedding, smoothed by character n-grams."""
-        plain = trainer.embedding(state, self.config)
+        plain = _embedding(state, self.config)
         return plain._replace(mean=self._smoothed(plain.mean))
 
     def centres(self, state: trainer.State) -> Embedding:
         """The smoothed embedding from the words' means as centres, without their means as contexts."""
         means = state.words.parameters[:, : self.config.dimension]
-        return trainer.embedding(state, self.config)._replace(mean=self._smoothed(means))
+        return _embedding(state, self.config)._replace(mean=self._smoothed(means))
 
     def _smoothed(self, means: Float[Array, "v d"]) -> Float[Array, "v d"]:
         if not self.spelling:
