@@ -14,6 +14,12 @@ def rotation(source, target):
     return left @ right
 
 
+def class_gaussians(rows, labels):
+    classes = [rows[labels == label] for label in np.unique(labels)]
+    ridge = 1e-3 * np.eye(rows.shape[1])
+    return [(own.mean(axis=0), np.linalg.cholesky(np.cov(own.T, bias=True) + ridge)) for own in classes]
+
+
 def csls_best(source, target, rows):
     cosines = unit(source) @ unit(target).T
     return (2 * cosines[rows] - np.partition(cosines, -10, axis=0)[-10:].mean(axis=0)).argmax(axis=1)

@@ -79,13 +79,18 @@ class SpaceMap:
         if not self.on_sphere and by_distance(outputs):
             with jax.default_matmul_precision("highest"):
                 return jnp.linalg.pinv(self.matrix, rtol=8 * eps)
-        least_ridge, tolerance = (eps, eps) if self.on_sphere else (eps**3, 8 * eps)
+        least_ridge = eps if self.on_sphere else eps**3
         power = jnp.sum(self.matrix**2) + jnp.finfo(self.matrix.dtype).tiny
         noise = (1 - self.fidelity) / jnp.maximum(self.fidelity, MIN_FIDELITY)
         ridge = (RIDGE_SHARE * noise + least_ridge) * power / min(inputs, outputs)
         stacked = jnp.concatenate([self.matrix, jnp.sqrt(ridge) * jnp.eye(outputs, dtype=self.matrix.dtype)])
         with jax.default_matmul_precision("highest"):
-            inverse = jnp.linalg.pinv(stacked, rtol=tolerance)[:, :inputs]
+            if self.on_sphere:
+                # That ridge gives full rank, so a QR decomposition serves, in a fraction of an SVD's time.
+                orthogonal, triangular = jnp.linalg.qr(stacked)
+                inverse = jax.scipy.linalg.solve_triangular(triangular, orthogonal[:inputs].T)
+            else:
+                inverse = jnp.linalg.pinv(stacked, rtol=8 * eps)[:, :inputs]
         kept = jnp.sum(matmul(matmul(self.matrix, inverse), self.matrix) * self.matrix)
         inverse *= power / jnp.where(kept > 0, kept, power)
         if not self.on_sphere:
@@ -240,7 +245,7 @@ class Mapping(NamedTuple):
         return self.raw_map().apply(value, exact=exact)
 
     def raw_map(self) -> RawMap:
-        """`to_target` with its matrices multiplied out. That takes an SVD, so keep the result for many calls."""
+        """`to_target` with its matrices multiplied out. That takes a factorisation, so keep the result for many calls."""
         return RawMap(self.source.then(self.target.back()), self.target)
 
     @overload

@@ -24,6 +24,7 @@ from jgalign.mapping import Mapping, SpaceMap
 from jgalign.ops.compiling import stage
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
+from jgalign.ops.sampling import fold_in
 from jgalign.ops.spectral import principal_axes
 from jgalign.settings import Progress, silent
 
@@ -81,7 +82,7 @@ def align_many(
             def report(stage: str, done: int, total: int, pair: str = f"spaces {member + 1} and {other + 1}") -> None:
                 progress(f"{pair}: {stage}", done, total)
 
-            pair_key = jax.random.fold_in(key, member * len(sides) + other)
+            pair_key = fold_in(key, member * len(sides) + other)
             dictionary = known.get((member, other))
             mapping, status, source_mask, target_mask = align_words(
                 pair_key,

@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Int
 from jgalign.alignment.problem import Dictionary, Problem
 from jgalign.ops.buckets import bucket, padded_to
 from jgalign.ops.compiling import stage
+from jgalign.ops.compiling import stage
 from jgalign.ops.neighbours import Neighbours, nearest_neighbours
 from jgalign.text.spelling import letters, signatures
 
@@ -59,11 +60,11 @@ def spelling_of(vocabularies: Vocabularies, problem: Problem) -> Spelling:
 
     source, target = (padded_to(letters(names), size) for names, size in zip(vocabularies, sizes, strict=True))
     with jax.ensure_compile_time_eval():
-        similar = _similar(letter_pairs(heads[0]), letter_pairs(heads[1]))
+        similar = _nearest(letter_pairs(heads[0]), letter_pairs(heads[1]), k=SIMILAR_WORDS)
     return Spelling((source, target), padded_to(twins, sizes[0], -1), similar)
 
 
-_similar = jax.jit(functools.partial(nearest_neighbours, k=SIMILAR_WORDS))
+_nearest = stage(nearest_neighbours, static=("k",))
 
 
 def with_guesses(problem: Problem, spelling: Spelling, wanted: Bool[Array, ""]) -> Problem:

@@ -3,11 +3,13 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from jgalign.ops.compiling import stage
 from jgalign.ops.normalise import unit
 from jgalign.ops.promotion import usual_promotion
 
 
 @usual_promotion
+@stage
 def spearman(scores: Float[Array, " n"], judgements: Float[Array, " n"]) -> Float[Array, ""]:
     """The correlation of ranks, where ties share their mean rank. It is 0 if either side is constant.
 
@@ -24,6 +26,7 @@ def spearman(scores: Float[Array, " n"], judgements: Float[Array, " n"]) -> Floa
 
 
 @usual_promotion
+@stage
 def average_precision(scores: Float[Array, " n"], positive: Bool[Array, " n"]) -> Float[Array, ""]:
     """The mean precision at the threshold of each positive pair's score.
 
@@ -35,6 +38,7 @@ def average_precision(scores: Float[Array, " n"], positive: Bool[Array, " n"]) -
 
 
 @usual_promotion
+@stage
 def best_f1(scores: Float[Array, " n"], positive: Bool[Array, " n"]) -> Float[Array, ""]:
     """F1 at the best threshold, as Vilnis and McCallum report it.
 

@@ -6,6 +6,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
 from jgalign.embedding import Embedding, as_embedding
+from jgalign.ops.compiling import stage
 from jgalign.ops.promotion import usual_promotion
 from jgalign.options import Criterion
 from jgalign.retrieval.answers import answer_ranks
@@ -66,6 +67,7 @@ def precision_by_confidence(
 
 
 @usual_promotion
+@stage
 def precision_at_k(ranks: Int[Array, " n"], k: int = 1, *, mask: Bool[Array, " n"] | None = None) -> Float[Array, ""]:
     """The share of queries, among those where `mask` is true, with a right answer in the first `k`.
 
@@ -76,6 +78,7 @@ def precision_at_k(ranks: Int[Array, " n"], k: int = 1, *, mask: Bool[Array, " n
 
 
 @usual_promotion
+@stage
 def mean_reciprocal_rank(ranks: Int[Array, " n"], *, mask: Bool[Array, " n"] | None = None) -> Float[Array, ""]:
     """The mean of 1 / rank over the queries where `mask` is true.
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from jgalign.ops.argmax import first_largest
 from jgalign.ops.control import fori_loop, while_loop
 
 
@@ -53,7 +54,7 @@ def _owners(cost: Array) -> Array:
 
         def nearest(distances: Array, visited: Array) -> Array:
             # Costs that are not finite must not lead back to a visited column, or the search would never end.
-            return jnp.argmin(jnp.where(visited, jnp.inf, jnp.nan_to_num(distances))).astype(jnp.int32)
+            return first_largest(jnp.where(visited, -jnp.inf, -jnp.nan_to_num(distances)))
 
         def visit(search: _Search) -> _Search:
             visited = search.visited.at[search.column].set(True)
@@ -79,4 +80,10 @@ def _owners(cost: Array) -> Array:
         shifted, _ = while_loop(lambda carry: carry[1] >= 0, shift_owner, (owners, free))
         return _Assignment(row_potential, column_potential - slack, shifted)
 
-    return fori_loop(0, n, add_row, _Assignment(jnp.zeros(n, cost.dtype), jnp.zeros(m, cost.dtype), nobody)).owners
+    # Every row first claims its cheapest column, and only those that lose their claim need a search.
+    rows, cheapest = jnp.arange(n, dtype=jnp.int32), first_largest(-cost)
+    owners = nobody.at[cheapest].max(rows)
+    lost = owners[cheapest] != rows
+    waiting = jnp.flatnonzero(lost, size=n)
+    first = _Assignment(jnp.where(lost, 0, cost[rows, cheapest]), jnp.zeros(m, cost.dtype), owners)
+    return fori_loop(0, lost.sum(), lambda place, state: add_row(waiting[place], state), first).owners

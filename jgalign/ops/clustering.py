@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jgalign.ops.argmax import first_largest
 from jgalign.ops.control import fori_loop
 from jgalign.ops.normalise import unit
 from jgalign.ops.products import matmul
@@ -32,8 +33,9 @@ def spherical_kmeans(
 
     def turn(_: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         scores = jnp.where(jnp.arange(count) < live, matmul(vectors, carry[0].T), -jnp.inf)
-        labels = jnp.where(present, scores.argmax(axis=1), count).astype(jnp.int32)
-        return unit(jax.ops.segment_sum(vectors, labels, count)), labels
+        labels = jnp.where(present, first_largest(scores), count)
+        # A product is faster than a scatter here, and deterministic on a GPU too.
+        return unit(matmul(jax.nn.one_hot(labels, count, dtype=vectors.dtype, axis=0), vectors)), labels
 
     return fori_loop(0, turns, turn, (vectors[seeds], jnp.zeros(len(vectors), jnp.int32)))[1]
 

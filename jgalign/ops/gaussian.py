@@ -5,6 +5,7 @@ Spherical and diagonal Gaussians cost O(d) a pair, and those with a `factor` O(d
 
 import math
 
+import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
@@ -14,6 +15,7 @@ from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
 
 
+@jax.jit
 @usual_promotion
 def squared_wasserstein(first: Embedding, second: Embedding) -> Float[Array, "..."]:
     """The squared 2-Wasserstein distance: that of the means, plus the squared Bures distance of the covariances.
@@ -30,6 +32,7 @@ def squared_wasserstein(first: Embedding, second: Embedding) -> Float[Array, "..
     return squares.sum(axis=-1) + jnp.maximum(_squares(left) + _squares(right) - 2 * fidelity, 0)
 
 
+@jax.jit
 @usual_promotion
 def kl_divergence(first: Embedding, second: Embedding) -> Float[Array, "..."]:
     """KL(first || second), which is small where `second` covers `first`.
@@ -47,6 +50,7 @@ def kl_divergence(first: Embedding, second: Embedding) -> Float[Array, "..."]:
     return (spread + gap.shape[-1] * (second.log_volume() - first.log_volume() - 1)) / 2
 
 
+@jax.jit
 @usual_promotion
 def log_expected_likelihood(first: Embedding, second: Embedding) -> Float[Array, "..."]:
     """The logarithm of ∫ first(x) second(x) dx; higher is more alike.

@@ -121,6 +121,7 @@ def top_products(
     return in_blocks(search, size, queries)
 
 
+@jax.jit(static_argnames="k")
 @usual_promotion
 def nearest_neighbours(
     queries: Float[Array, "n d"], candidates: Float[Array, "m d"], k: int = 1, *, mask: Bool[Array, " m"] | None = None
@@ -133,6 +134,7 @@ def nearest_neighbours(
     return _penalised(queries, candidates, k, jnp.zeros(len(candidates), queries.dtype), mask)
 
 
+@jax.jit(static_argnames="neighbours")
 @usual_promotion
 def hubness(
     candidates: Float[Array, "m d"],
@@ -150,6 +152,7 @@ def hubness(
     return mean_score(scores)
 
 
+@jax.jit(static_argnames="k")
 @usual_promotion
 def csls_neighbours(
     queries: Float[Array, "n d"],

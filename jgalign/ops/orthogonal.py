@@ -53,6 +53,7 @@ def nearest_orthogonal(
     return _polar(jnp.asarray(matrix), jnp.asarray(floor, matrix.dtype), jnp.asarray(slack, matrix.dtype))
 
 
+@jax.jit
 @usual_promotion
 def procrustes(source: Float[Array, "n d"], target: Float[Array, "n d"]) -> Float[Array, "d d"]:
     """The orthogonal R that minimises ||source @ R - target||, for paired rows.

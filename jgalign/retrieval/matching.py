@@ -16,7 +16,7 @@ from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
 from jgalign.retrieval.covariances import as_factor, gaussian_sides, has_gaussian, have_factors
 from jgalign.retrieval.odds import Letters
-from jgalign.retrieval.ranking import Words, as_letters, weigh
+from jgalign.retrieval.ranking import Translations, Words, as_letters, weigh
 from jgalign.retrieval.shortlist import CANDIDATES, shortlist
 from jgalign.retrieval.sides import MatchCriterion, Side, comparable, has_vector, match_criterion
 
@@ -71,8 +71,8 @@ def match(
         )
     criterion = match_criterion(criterion, mapping.source.matrix.shape[-1])
     mapping, sides = jax.lax.stop_gradient((mapping, (source, target)))
-    matches: Matches = _match(mapping, sides, masks, as_letters(words, source, target), one_to_one, criterion)
-    return matches
+    best, found, compared = _match(mapping, sides, masks, as_letters(words, source, target), one_to_one, criterion)
+    return best if compared is None else _assigned(found, *compared)
 
 
 @functools.partial(stage, static=("one_to_one", "criterion"), effort="reduced")
@@ -83,7 +83,8 @@ def _match(
     letters: Letters | None,
     one_to_one: bool,
     criterion: MatchCriterion,
-) -> Matches:
+) -> tuple[Matches, Translations, tuple[Side, Side] | None]:
+    """Each row's likeliest partner, all its candidates and, for a `one_to_one` matching, the sides as they compare."""
     gaussian, covariance_rank = have_factors(*sides), None
 
     def present_rows(raw: Embedding, mask: Array | None) -> Array:
@@ -100,17 +101,16 @@ def _match(
         mapped = mapping.map_source(sides[0]), mapping.map_target(sides[1])
         x, y = comparable(Side(mapped[0].mean, present[0]), Side(mapped[1].mean, present[1]), criterion)
     found = weigh(shortlist(x, y, criterion), mapped, letters, CANDIDATES, criterion, covariance_rank).translations
-    if not one_to_one:
-        return Matches(found.indices[:, 0], found.confidence[:, 0])
-    indices = _assigned(x, y)
-    indices = jnp.where(x.present & (indices >= 0) & y.present[indices], indices, -1)
-    return Matches(indices, jnp.sum(found.confidence, axis=1, where=found.indices == indices[:, None]))
+    return Matches(found.indices[:, 0], found.confidence[:, 0]), found, (x, y) if one_to_one else None
 
 
-def _assigned(source: Side, target: Side) -> Int[Array, " n"]:
-    """Each source row's partner in the assignment of least squared distance, or -1."""
+@functools.partial(stage, effort="full")
+def _assigned(found: Translations, source: Side, target: Side) -> Matches:
+    """The assignment of least squared distance, with each partner's confidence if it is among those `found`."""
     x, y = source.vectors, target.vectors
     costs = jnp.sum(x**2, axis=1)[:, None] + jnp.sum(y**2, axis=1) - 2 * matmul(x, y.T)
     # Every pair with an absent row costs the same, and more than any other, so the assignment avoids those pairs.
     costs = jnp.where(source.present[:, None] & target.present, costs, 2 * costs.max() + 1)
-    return assign(costs)
+    indices = assign(costs)
+    indices = jnp.where(source.present & (indices >= 0) & target.present[indices], indices, -1)
+    return Matches(indices, jnp.sum(found.confidence, axis=1, where=found.indices == indices[:, None]))
