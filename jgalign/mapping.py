@@ -245,7 +245,7 @@ class Mapping(NamedTuple):
         return self.raw_map().apply(value, exact=exact)
 
     def raw_map(self) -> RawMap:
-        """`to_target` with its matrices multiplied out. That takes a factorisation, so keep the result for many calls."""
+        """`to_target` with its matrices multiplied out. That takes a factorisation, so keep it for many calls."""
         return RawMap(self.source.then(self.target.back()), self.target)
 
     @overload

@@ -7,10 +7,14 @@ from pathlib import Path
 # As the command sets them, before the libraries load.
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-# Compiling takes most of the suite's time. These flags give every program the quick code generator that `stage` asks
-# for, in one thread. An unknown flag ends the process, and jaxlib 0.12 no longer knows the first.
+# Compiling takes most of the suite's time. These flags give every program the quick code generator and the plain sums
+# that `stage` asks for, in one thread. An unknown flag ends the process, and jaxlib 0.12 no longer knows the first.
 if metadata.version("jaxlib").startswith(("0.10.", "0.11.")):
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1")
+    os.environ.setdefault(
+        "XLA_FLAGS",
+        "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1 "
+        "--xla_disable_hlo_passes=tree_reduction_rewriter",
+    )
 
 import jax
 import pytest

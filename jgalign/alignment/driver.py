@@ -68,7 +68,7 @@ def run(
 
 
 def _easy_run(key: PRNGKeyArray, problem: Problem, starts: Sequence[Start], finish: Finish, state: State) -> None:
-    """Call the stages that are certain to come and, for two vocabularies, those that follow if the first start holds."""
+    """Call the first start's stages and, for two vocabularies, those that follow if that start holds."""
     if (first := next((start for start in starts if start.needed(state, problem)), None)) is None:
         return
     entered = enter(first.make(fold_in(key, np.int32(0)), problem), problem)

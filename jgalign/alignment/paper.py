@@ -20,7 +20,9 @@ from jgalign.ops.promotion import usual_promotion
 from jgalign.settings import Progress, silent
 
 # The next step moves the rotation by far more than this and projects it again, so only the last projection is exact.
-SLACK = 0.01
+SLACK = 0.06
+# A plan's sums may miss their weights by this share of the slack, in root mean square, far less than a batch's noise.
+PLAN_SLACK = 0.1
 
 
 class Problem(NamedTuple):
@@ -88,7 +90,7 @@ def step(
     batch_size: int,
     slack: Float[Array, ""] | float = 0.0,
 ) -> tuple[State, wasserstein.Info]:
-    """One step on the means and, for Gaussians, the nested steps on the variances."""
+    """One step on the means and, for Gaussians, the nested steps on the variances. With no `slack` it is exact."""
     rows, columns = wasserstein.sample_batches(key, len(problem.source.mean), len(problem.target.mean), batch_size)
     source, target = problem.source.take(rows), problem.target.take(columns)
     optimiser = optax.sgd(config.rate)
@@ -98,6 +100,7 @@ def step(
         target.mean,
         optimiser,
         epsilon=config.epsilon,
+        tolerance=jnp.maximum(PLAN_SLACK * slack * batch_size**0.5, wasserstein.TOLERANCE),
         slack=slack,
     )
     if source.gaussian and config.covariance_steps:

@@ -1,6 +1,5 @@
 """What the words of two vocabularies say about their pairing, as arrays."""
 
-import functools
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,7 +11,6 @@ from jaxtyping import Array, Bool, Int
 
 from jgalign.alignment.problem import Dictionary, Problem
 from jgalign.ops.buckets import bucket, padded_to
-from jgalign.ops.compiling import stage
 from jgalign.ops.compiling import stage
 from jgalign.ops.neighbours import Neighbours, nearest_neighbours
 from jgalign.text.spelling import letters, signatures

@@ -14,6 +14,9 @@ from jgalign.ops.promotion import usual_promotion
 from jgalign.ops.sampling import sample_rows
 from jgalign.ops.transport import Transport, sinkhorn
 
+# Sinkhorn's tolerance in the reference program of Grave et al.
+TOLERANCE = 1e-3
+
 
 class State(NamedTuple):
     """The rotation so far, and the optimiser's state."""
@@ -53,7 +56,7 @@ def update(
     extra_cost: Float[Array, "b c"] | None = None,
     source_mask: Bool[Array, " b"] | None = None,
     target_mask: Bool[Array, " c"] | None = None,
-    tolerance: Float[Array, ""] | float = 1e-3,
+    tolerance: Float[Array, ""] | float = TOLERANCE,
     max_iterations: int = 1000,
     slack: Float[Array, ""] | float = 0.0,
 ) -> tuple[State, Info, Transport]:

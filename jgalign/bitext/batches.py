@@ -170,7 +170,7 @@ def _numbered_run(batches: list[Batch]) -> _Run:
 def _renumbered(run: _Run, keys: np.ndarray) -> list[Batch]:
     """A run's batches on the device, with each cell as an index into all `keys`. The run is emptied, to save memory."""
     places = np.searchsorted(keys, run.keys).astype(np.int32)
-    batches = [jax.device_put(batch._replace(cells=places.take(batch.cells))) for batch in run.batches]
+    batches = [jax.device_put(batch._replace(cells=places.take(batch.cells))) for batch in run.batches]  # type: ignore[arg-type]
     run.batches.clear()
     return batches
 

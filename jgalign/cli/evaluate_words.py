@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array
 
 from jgalign.cli.tables import embedding_of, row_finder
-from jgalign.embedding import Embedding
+from jgalign.embedding import Embedding, as_array
 from jgalign.evaluation.lexical import average_precision, best_f1, spearman
 from jgalign.io.errors import InputError
 from jgalign.io.judgements import find_untagged, read_similarities
@@ -36,7 +36,7 @@ def entailment(table: Table, options: argparse.Namespace) -> dict[str, Any]:
         _measures(table, path, read_lexicon(path, options.encoding), options) for path in options.entailment
     )
     known = np.concatenate([known_yes, known_no])
-    measures = {name: np.concatenate([yes[name], no[name]]) for name in yes}
+    measures = {name: as_array(np.concatenate([yes[name], no[name]])) for name in yes}
     truth = np.arange(known.sum()) < known_yes.sum()
     scores = {
         metric.__name__: {name: round(float(metric(values, truth)), 4) for name, values in measures.items()}

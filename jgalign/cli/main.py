@@ -17,7 +17,7 @@ from absl.flags import argparse_flags
 import jgalign
 from jgalign.cli.arguments import COMMANDS, OUTPUTS, add_shared
 from jgalign.cli.console import BAD_INPUT, warn
-from jgalign.cli.process import Stopped, cache_folder, spare_the_cores, stoppable
+from jgalign.cli.process import Stopped, quieten_xla, spare_the_cores, stoppable
 from jgalign.io.errors import InputError
 
 OUT_OF_MEMORY = "RESOURCE_EXHAUSTED", "Out of memory"
@@ -69,14 +69,15 @@ def _command(options: argparse.Namespace) -> Callable[[argparse.Namespace], int]
 
 def _run_as_process(options: argparse.Namespace) -> int:
     """Run a command that has the process to itself, and so may take its signals, its threads and JAX's settings."""
-    folder = cache_folder()
+    quieten_xla()
     spare_the_cores()
     with stoppable(), contextlib.ExitStack() as stack:
         command = _command(options)
         if "jax" in sys.modules:
+            from jgalign.cli.program_files import take_over_cache
             from jgalign.cli.programs import Programs
 
-            stack.enter_context(Programs(folder))
+            stack.enter_context(Programs(take_over_cache()))
         # The modules last as long as the process, so the collector need not visit them again, even at exit.
         stack.callback(gc.freeze)
         gc.freeze()

@@ -1,4 +1,4 @@
-"""What only a program may set, and no library: signals, threads, and where compiled programs are kept."""
+"""What only a program may set, and no library: signals, threads, and XLA's log."""
 
 import _thread
 import contextlib
@@ -9,13 +9,8 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
-import platformdirs
-
-# The values that JAX takes for false in an environment variable.
-FALSE = "n", "no", "f", "false", "off", "0"
 STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
@@ -78,18 +73,8 @@ def spare_the_cores() -> None:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 
-def cache_folder() -> Path | None:
-    """The folder for compiled programs, which replaces JAX's own cache. Call this before JAX is imported.
-
-    There is none if the user has turned that cache off, or has named a remote one, which JAX then uses itself.
-    """
-    enabled = os.environ.get("JAX_ENABLE_COMPILATION_CACHE", "true").lower() not in FALSE
-    named = os.environ.get("JAX_COMPILATION_CACHE_DIR")
-    # jaxlib 0.10.1 logs a false alarm about the processor for every program that it loads.
+def quieten_xla() -> None:
+    """jaxlib 0.10.1 logs a false alarm about the processor for every program that it loads."""
     # A parent process that has imported JAX passes on the level 1.
     if os.environ.get("TF_CPP_MIN_LOG_LEVEL", "1") == "1":
         os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
-    if not enabled or named == "" or "://" in (named or ""):
-        return None
-    os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
-    return Path(named, "jgalign") if named else platformdirs.user_cache_path("jgalign")

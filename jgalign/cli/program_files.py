@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import platformdirs
 from jax.experimental import serialize_executable
 from jaxlib import xla_client
 
@@ -40,6 +41,18 @@ def types_of(tree: Any) -> Types:
 def shapes_of(structure: Any, types: Types) -> Any:
     """A pytree of placeholders with these `types`."""
     return jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*each[:2], weak_type=each[2]) for each in types])
+
+
+def take_over_cache() -> Path | None:
+    """The folder for programs. JAX's own cache is turned off, since a program that it has loaded cannot be stored.
+
+    There is no folder if the user has turned that cache off, or has named a remote one, which JAX then uses itself.
+    """
+    named = jax.config.values["jax_compilation_cache_dir"]
+    if not jax.config.values["jax_enable_compilation_cache"] or named == "" or "://" in (named or ""):
+        return None
+    jax.config.update("jax_enable_compilation_cache", False)
+    return Path(named, "jgalign") if named else platformdirs.user_cache_path("jgalign")
 
 
 class Stored(NamedTuple):

@@ -19,7 +19,7 @@ HEADROOM = 1.001
 MIN_FLOOR = 0.01
 # Orthogonality is checked in this many random directions, which are very unlikely all to miss an error.
 PROBES = 8
-# From this size on, matrix products dominate: a CPU exploits symmetry, and an accelerator checks twice as often.
+# From this size on, matrix products dominate, so an accelerator checks twice as often.
 LARGE = 200
 # Orthogonality is not worth checking until the smallest singular value is expected above this.
 NEARLY_DONE = 0.9999
@@ -92,7 +92,7 @@ def _polar(matrix: Array, floor: Array, slack: Array) -> Array:
         return jnp.linalg.norm(matmul(matmul(probes, x), x.T) - probes)
 
     def next_turn(state: _Iterate) -> _Iterate:
-        x, low = turn(state.x, _gram(state.x), state.low)
+        x, low = turn(state.x, matmul(state.x, state.x.T), state.low)
         return _Iterate(x, low, state.turns + 1)
 
     def until_check(carry: tuple[_Iterate, Array]) -> tuple[_Iterate, Array]:
@@ -113,21 +113,12 @@ def _polar(matrix: Array, floor: Array, slack: Array) -> Array:
     largest = jnp.max(jnp.abs(matrix))
     largest = jnp.where(largest == 0, 1, largest)
     x = matrix / largest + nudge
-    gram = _gram(x)
+    gram = matmul(x, x.T)
     ceiling = HEADROOM * jnp.sqrt(jnp.linalg.norm(gram))
     x, low = turn(x / ceiling, gram / ceiling**2, jnp.clip(floor / (largest * ceiling), MIN_FLOOR, 1))
     tolerance = jnp.maximum(4 * eps * size, 2 * slack * size**0.5)
     start = _Iterate(x, low, jnp.array(0)), jnp.array(jnp.inf, matrix.dtype)
     return at_least_once(lambda carry: (carry[1] > tolerance) & (carry[0].turns < MAX_TURNS), until_check, start)[0].x
-
-
-def _gram(x: Array) -> Array:
-    """X Xᵀ. For a large X, a CPU copies the upper right block from the lower left one."""
-    if len(x) < LARGE or jax.default_backend() != "cpu":
-        return matmul(x, x.T)
-    half = len(x) // 32 * 16
-    top, corner = matmul(x, x[:half].T), matmul(x[half:], x[half:].T)
-    return jnp.concatenate([top, jnp.concatenate([top[half:].T, corner])], axis=1)
 
 
 @_polar.defjvp

@@ -51,7 +51,7 @@ class Text:
     def init(self, means: np.ndarray | None = None, variance: float = trainer.INITIAL_VARIANCE) -> trainer.State:
         """`trainer.init` for this vocabulary."""
         counts = self.corpus.counts.astype(np.float32)
-        return _init(jax.random.key(self.seed), counts, self.config, means, variance)
+        return _init(jax.random.key(self.seed), counts, self.config, means, variance)  # type: ignore[arg-type]
 
     def run(self, state: trainer.State, chunks: range, anchored: bool = False) -> Iterator[trainer.State]:
         """The state after each of `chunks`. Each state's buffers are donated to the next, so copy one to keep it."""

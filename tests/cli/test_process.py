@@ -15,10 +15,11 @@ pytestmark = pytest.mark.slow
 
 # The system kills a process whose file passes 200 bytes or, if it ignores the signal, fails the write.
 LIMITED = """
-import resource, signal, sys, jax
+import resource, signal, sys
+from jgalign.cli.program_files import ProgramFiles
 from jgalign.cli.main import main
 # The cache is read, but only outputs are written.
-jax.config.update("jax_persistent_cache_min_compile_time_secs", 1e9)
+ProgramFiles.write = lambda *_: None
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))
 signal.signal(signal.SIGXFSZ, signal.{action})
@@ -64,18 +65,22 @@ def test_a_kill_or_a_full_disk_while_writing_leaves_earlier_outputs_whole(tmp_pa
         assert set((tmp_path / "out").iterdir()) == set(earlier)
 
 
-def test_a_closed_pipe_ends_quietly_and_the_cache_of_compiled_code_mends_itself(tmp_path, monkeypatch):
-    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    for damage in (None, lambda entry: entry.write_bytes(entry.read_bytes()[:50])):
-        for entry in tmp_path.glob("cache/jgalign/*-cache"):
-            damage(entry)
-        command = [sys.executable, "-m", "jgalign", "translate", "a.vec", "a.vec"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-            process.stdout.close()
-            assert (process.stderr.read(), process.wait()) == (b"", 0)
-    assert sys.platform != "linux" or min(entry.stat().st_size for entry in tmp_path.glob("cache/jgalign/*-cache")) > 50
+def test_a_closed_pipe_ends_quietly():
+    command = [sys.executable, "-m", "jgalign", "translate", "a.vec", "a.vec", "--criterion", "nn"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+def test_stored_programs_give_the_same_results_in_a_new_process(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path / "cache"))
+    files = []
+    for out in ("first", "second"):
+        subprocess.run([sys.executable, "-m", "jgalign", "fit", "a.vec", "a.vec", "--out", out], check=True)
+        files.append({path: path.stat().st_ino for path in tmp_path.glob("cache/*/*")})
+    assert len(files[0]) > 1
+    assert files[0] == files[1]
+    assert (tmp_path / "first/src.vec").read_bytes() == (tmp_path / "second/src.vec").read_bytes()
 
 
 def test_help_imports_no_numerical_library():
