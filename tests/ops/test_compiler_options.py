@@ -10,4 +10,4 @@ def test_an_unknown_compiler_option_is_dropped_and_the_others_stay(monkeypatch):
     used, jit = [], jax.jit
     monkeypatch.setattr(jax, "jit", lambda f, **more: used.append(more.get("compiler_options")) or jit(f, **more))
     assert compiling.stage(lambda x: x + 1)(np.int32(1)) == 2
-    assert used[-1] == {"xla_backend_optimization_level": 0}
+    assert used[-1] == {"xla_backend_optimization_level": 0, **compiling.PLAIN_SUMS}
