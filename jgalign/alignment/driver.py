@@ -16,7 +16,7 @@ from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from jgalign.alignment import verdict
 from jgalign.alignment.copies import outside_copy
-from jgalign.alignment.evidence import Baseline, Examined, enter, every_other, examine, no_baseline, trial_frames
+from jgalign.alignment.evidence import Examined, enter, every_other, examine, trial_frames
 from jgalign.alignment.finishes import Finish, refinement_for
 from jgalign.alignment.problem import Dictionary, Problem
 from jgalign.alignment.refinement import loop
@@ -72,7 +72,7 @@ def _easy_run(key: PRNGKeyArray, problem: Problem, starts: Sequence[Start], fini
     if (first := next((start for start in starts if start.needed(state, problem)), None)) is None:
         return
     entered = enter(first.make(fold_in(key, np.int32(0)), problem), problem)
-    examined = examine(key, entered, problem, problem.dictionary, np.True_, state.best.baseline)  # type: ignore[arg-type]
+    examined = examine(key, entered, problem, problem.dictionary, np.True_)  # type: ignore[arg-type]
     if problem.ordered:
         state = state._replace(best=state.best._replace(mapping=examined.mapping))
         enter(finish.make(key, problem, state), problem)
@@ -87,7 +87,7 @@ def _first_state(problem: Problem, starts: Sequence[Start]) -> State:
     view: Any = np.int32(0), np.int32(Pairs.GIVEN), masks
     curves: Any = np.zeros(count, bool), np.zeros(count, dtype), np.zeros((count, loop.CURVE_ROUNDS), dtype)
     best: Any = mapping, status, np.array(-np.inf, dtype), View(*view), np.int32(Refinement.NEIGHBOURS)
-    return State(Best._make([*best, no_baseline(dtype)]), mapping, status, Curves(*curves))
+    return State(Best(*best), mapping, status, Curves(*curves))
 
 
 def _step(
@@ -133,13 +133,10 @@ def _step(
         progress("verdict", 0, 1)
     suggested = xp.where(is_start, field("refinement", np.int32), best.refinement)
     for_samples = (suggested == Refinement.MIXTURE.value) | (suggested == Refinement.TRANSPORT.value)
-    # The refinement of a clear start is judged on the same rows as that start, against the same wrong maps.
-    same_baseline = ~is_start & (best.status.rule == Rule.CLEAR.value) & (order == view.order)
-    baseline = best.baseline._replace(known=best.baseline.known & same_baseline)
     examined, status, samples = _judge(
-        key, entered, judged, dictionary, view._replace(order=order), is_start, for_samples, baseline
+        key, entered, judged, dictionary, view._replace(order=order), is_start, for_samples
     )
-    evidence, learned, distances, baseline = examined
+    evidence, learned, distances = examined
 
     # Once the geometry alone accepts a map, its refinement uses all known pairs, or none if they contradict it.
     accepted = status.matched & (status.rule != Rule.CONFIRMED.value)
@@ -152,7 +149,7 @@ def _step(
         )
     standing = verdict.start_standing(status, evidence.far, closeness)
     refinement = refinement_for(suggested, status, samples, pairs)
-    candidate = Best(learned, status, standing, view._replace(pairs=pairs), refinement, baseline)
+    candidate = Best(learned, status, standing, view._replace(pairs=pairs), refinement)
     better_start = ~state.curves.made.any() | (standing > best.standing)
     # The first finish has no earlier map to beat.
     better_finish = (index == starts) | (verdict.standing(status) > verdict.standing(state.status))
@@ -176,14 +173,13 @@ def _judge(
     view: View,
     is_start: Bool[Array, ""],
     for_samples: Bool[Array, ""],
-    baseline: Baseline,
 ) -> tuple[Examined, Status, Bool[Array, ""]]:
     """The evidence and the verdict on a map, and whether the sides are samples whose rows have no exact partners.
 
     The `dictionary` is evidence whether or not the `view` used it. `for_samples` marks the map of a cluster start.
     """
-    evidence, learned, distances, baseline = examine(key, entered, problem, dictionary, is_start, baseline)
-    xp, (evidence, distances, baseline) = fetched((evidence, distances, baseline))
+    evidence, learned, distances = examine(key, entered, problem, dictionary, is_start)
+    xp, (evidence, distances) = fetched((evidence, distances))
     # In a file with no order, a map that was fitted to the first rows would create a correlation of ranks.
     ranked = problem.ordered | (view.order != 0)
     evidence = evidence._replace(
@@ -206,8 +202,7 @@ def _judge(
     # Only pairs that the start did not use can confirm it. For vocabularies, rightly paired clusters are not enough.
     may_confirm = ((view.pairs == Pairs.NONE.value) | (view.pairs == Pairs.HALF.value)) & no_vocabulary
     status = verdict.conclude(evidence, may_confirm, regional)
-    status = status._replace(ordered=status.ordered & (view.order == 0))
-    return Examined(evidence, learned, distances, baseline), status, samples
+    return Examined(evidence, learned, distances), status._replace(ordered=status.ordered & (view.order == 0)), samples
 
 
 def _start(make: Partial, key: PRNGKeyArray, problem: Problem, state: State) -> tuple[Mapping, Mapping]:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jgalign.alignment import measures
@@ -19,7 +18,7 @@ from jgalign.alignment.rules import MIN_KEPT, MIN_SIGNIFICANCE
 from jgalign.alignment.shapes import means_significance
 from jgalign.mapping import Mapping
 from jgalign.ops.compiling import stage
-from jgalign.ops.control import both_ways, choose, fori_loop, scan
+from jgalign.ops.control import both_ways, fori_loop, scan
 from jgalign.ops.neighbours import CSLS_NEIGHBOURS
 from jgalign.ops.normalise import average, unit
 from jgalign.ops.products import matmul
@@ -84,34 +83,12 @@ class Evidence(NamedTuple):
     covariances: Float[Array, ""]
 
 
-class Baseline(NamedTuple):
-    """What a map is compared with. It belongs to the pair of spaces, and so also serves the map's refinements.
-
-    Attributes:
-        known: Whether all mirror images have had their rounds of self-learning. If not, the rest must be measured anew.
-        wrong: The `Measure.wrong` of `Evidence.points`, `Evidence.twins` and `Evidence.neighbourhoods`.
-        own: The `Measure.own` of the last.
-        distance: The mean `Plan.distance` of the mirror images.
-    """
-
-    known: Bool[Array, ""]
-    wrong: Float[Array, " 3"]
-    own: Float[Array, ""]
-    distance: Float[Array, ""]
-
-
-def no_baseline(dtype: DTypeLike) -> Baseline:
-    """A baseline that is still to be measured."""
-    return Baseline._make([np.False_, np.zeros(3, dtype), np.zeros((), dtype), np.zeros((), dtype)])
-
-
 class Examined(NamedTuple):
-    """The evidence on a map, the map after self-learning, the `Plan.distance` of each round, and the baseline."""
+    """The evidence on a map, the map after self-learning, and the `Plan.distance` of each round of that learning."""
 
     evidence: Evidence
     mapping: Mapping
     distances: Float[Array, " rounds"]
-    baseline: Baseline
 
 
 def trial_frames(problem: Problem) -> Mapping:
@@ -138,22 +115,23 @@ def examine(
     problem: Problem,
     dictionary: Dictionary | None,
     rough: Bool[Array, ""],
-    baseline: Baseline,
 ) -> Examined:
     """Self-learn from a map and from mirror images of it, and measure each. `dictionary` serves only as a test.
 
     A start's map is `rough`. It gets all `ROUNDS`, and its self-learning uses the problem's known pairs. Finished maps
     and mirror images learn without those pairs, so that the evidence from the geometry is independent of them.
-    If the `baseline` is known, the mirror images are skipped.
     """
     state = loop.placed_state(entered, problem, trial_frames(problem))
     (source, target), dtype = state.spaces, state.mapped[0].dtype
-    trials, settled = _trials(key, state, problem, jnp.asarray(rough), baseline.known)
+    trials = _trials(key, state, problem, jnp.asarray(rough))
     given, last, distances = jax.tree.map(lambda leaf: leaf[0], trials)
     plan, partners = last.plans[0], last.plans[0].forward[:, 0]
     mutual = source.present & plan.mutual
     kept = average((given.forward[:, 0] == partners).astype(dtype), jnp.where(mutual, plan.forward_weights[:, 0], 0))
     wrong = average((trials.last.plans[0].forward[..., 0] == partners).T.astype(dtype), source.present) < RETURNED
+
+    def measure(values: Array, own: Array | float = 1.0) -> Measure:
+        return Measure(values[0], jnp.max(values, where=wrong, initial=0), jnp.asarray(own, dtype))
 
     gaussian = problem.geometry.covariances
     near = _own_neighbours(last.matched if gaussian else state.spaces)
@@ -174,22 +152,18 @@ def examine(
 
     halves = jnp.zeros(len(wrong) + 2, dtype)
     if not problem.by_distance:
-        halves = _halves(trials.last.matched, state.shared(), baseline.known, ~jnp.asarray(rough) & (kept < MIN_KEPT))
-    values, one = jnp.stack([within(1), within(0.5), halves[:-2]]), jnp.ones((), dtype)
-    best_wrong = jnp.max(values, axis=1, where=wrong, initial=0)
-    measured = Baseline(settled, best_wrong, halves[-2], trials.last.plans[0].distance[1:].mean())
-    baseline = choose(baseline.known, baseline, measured)
+        halves = _halves(trials.last.matched, state.shared(), ~jnp.asarray(rough) & (kept < MIN_KEPT))
     both = jax.tree.map(lambda *plans: jnp.stack(plans), given, plan)
     order, ranks = jax.vmap(lambda plan: measures.rank_correlations(plan, source, target))(both).max(axis=0)
     sure = mutual & (forth[0] < 1)
     held_out, far, pairs = _held_out(last.mapping, problem._replace(dictionary=dictionary), len(target.vectors))
     evidence = Evidence(
-        points=Measure(values[0, 0], baseline.wrong[0], one),
-        twins=Measure(values[1, 0], baseline.wrong[1], one),
-        neighbourhoods=Measure(values[2, 0], baseline.wrong[2], baseline.own),
+        points=measure(within(1)),
+        twins=measure(within(0.5)),
+        neighbourhoods=measure(halves[:-2], halves[-2]),
         unlearned=halves[-1],
         kept=kept,
-        overlay=1 - plan.distance / (baseline.distance + jnp.finfo(dtype).eps),
+        overlay=1 - plan.distance / (trials.last.plans[0].distance[1:].mean() + jnp.finfo(dtype).eps),
         order=order,
         ranks=ranks,
         source_share=measures.covered(sure, source, near[0]),
@@ -206,7 +180,7 @@ def examine(
     )
     if gaussian:
         evidence = _with_sign(evidence, state, last)
-    return Examined(evidence, last.mapping, distances, baseline)
+    return Examined(evidence, last.mapping, distances)
 
 
 def _own_neighbours(sides: tuple[Points, ...]) -> tuple[Array, Array]:
@@ -229,13 +203,8 @@ def _with_sign(evidence: Evidence, given: loop.State, last: loop.Info) -> Eviden
     )
 
 
-def _trials(
-    key: PRNGKeyArray, state: loop.State, problem: Problem, rough: Array, alone: Array
-) -> tuple[loop.Learned, Bool[Array, ""]]:
-    """Self-learning from the map, which is the first trial, and then from each mirror image of it unless `alone`.
-
-    The second result says whether no image's learning was cut short.
-    """
+def _trials(key: PRNGKeyArray, state: loop.State, problem: Problem, rough: Array) -> loop.Learned:
+    """Self-learning from the map, which is the first trial, and then from each mirror image of it."""
     x, y = state.mapped
     size = x.shape[1]
     matcher, fit = problem.geometry.trial_matcher, problem.geometry.trial_fit
@@ -251,7 +220,7 @@ def _trials(
     mirrored[0] = 0
     axes = principal_axes(y if problem.by_distance else unit(y), size)[1]
 
-    def trial(carry: tuple[Array, Array], signs: Array) -> tuple[tuple[Array, Array], tuple[loop.Learned, Array]]:
+    def trial(carry: tuple[Array, Array], signs: Array) -> tuple[tuple[Array, Array], loop.Learned]:
         rounds, map_distance = carry
         first = jnp.all(signs > 0)
         known = jax.tree.map(lambda part: jnp.where(rough & first, part, 0), state.known)
@@ -259,22 +228,17 @@ def _trials(
         learned = loop.learn(key, image, rounds, matcher, fit, split_words)
         distance = learned.last.plans[0].distance
         lost = rough & ~first & ((rounds == 1) | (distance < LOST * map_distance))
-        next_rounds = jnp.where(alone, 0, jnp.where(lost, 1, settling))
-        return (next_rounds, jnp.where(first, distance, map_distance)), (learned, rounds)
+        return (jnp.where(lost, 1, settling), jnp.where(first, distance, map_distance)), learned
 
     start = jnp.where(rough, ROUNDS, settling), jnp.zeros((), x.dtype)
-    trials, rounds = scan(trial, start, jnp.asarray(1 - 2 * mirrored, x.dtype))[1]
-    return trials, rounds[-1] >= settling
+    return scan(trial, start, jnp.asarray(1 - 2 * mirrored, x.dtype))[1]
 
 
-def _halves(
-    trials: tuple[Points, ...], given: tuple[Points, ...], alone: Array, doubted: Array
-) -> Float[Array, " trials+2"]:
+def _halves(trials: tuple[Points, ...], given: tuple[Points, ...], doubted: Array) -> Float[Array, " trials+2"]:
     """`measures.halves_correlation`, averaged over both directions, for several comparisons in one compiled loop.
 
     The result has each trial's source with its target, then each side of the first trial with itself, and last the two
-    `given` sides. That last one is computed only if the map is `doubted`, and those between the first and the
-    last only if the map is not examined `alone`.
+    `given` sides. That last one is computed only if the map is `doubted`.
     """
     count, length = len(trials[0].vectors), max(len(side.vectors) for side in given)
 
@@ -287,11 +251,10 @@ def _halves(
         padding = [[(0, 0), (0, length - side.shape[1])] + [(0, 0)] * (side.ndim - 2) for side in sides]
         return jnp.stack(list(map(jnp.pad, sides, padding)), axis=1)
 
-    vectors, present, skipped = table("vectors"), table("present"), count * alone
+    vectors, present = table("vectors"), table("present")
 
     def measure(index: Array, found: Array) -> Array:
         place, way = divmod(index, 2)
-        place += skipped * (place > 0)
         own = place == count
         trial = jnp.where(own, 0, jnp.minimum(place, count))
         other_way = jnp.where(own, way, 1 - way)
@@ -301,7 +264,7 @@ def _halves(
         axes = principal_axes(vectors[trial, 1], 2 * size)[1].reshape(-1, size, 2).transpose(2, 0, 1)
         return found.at[place].add(measures.halves_correlation(side, other, jnp.roll(axes, way, axis=0), own) / 2)
 
-    return fori_loop(0, 2 * (count + 1 - skipped + doubted), measure, jnp.zeros(count + 2, vectors.dtype))
+    return fori_loop(0, 2 * (count + 1 + doubted), measure, jnp.zeros(count + 2, vectors.dtype))
 
 
 def every_other(known: Bool[Array, " p"]) -> Bool[Array, " p"]:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from jaxtyping import Array, Bool, Float, Int
 
-from jgalign.alignment.evidence import Baseline
 from jgalign.alignment.status import Status
 from jgalign.mapping import Mapping
 
@@ -58,14 +57,13 @@ class View(NamedTuple):
 
 
 class Best(NamedTuple):
-    """The best start so far: its self-learned map, verdict, standing, view, `Refinement` and baseline."""
+    """The best start so far: its self-learned map, its verdict and standing, its view, and its `Refinement`."""
 
     mapping: Mapping
     status: Status
     standing: Float[Array, ""]
     view: View
     refinement: Int[Array, ""]
-    baseline: Baseline
 
 
 class State(NamedTuple):

@@ -62,8 +62,9 @@ class Programs:
 
     def run(self, stage: compiling.Stage, /, *arguments: Any, **keywords: Any) -> Any:
         """The stage's result or, inside `foresee`, zeros in its shape."""
-        inputs = dict(_signature(stage).bind(*arguments, **keywords).arguments)
-        statics = {name: inputs.pop(name) for name in stage.static if name in inputs}
+        call = _signature(stage).bind(*arguments, **keywords)
+        statics = {name: value for name, value in call.arguments.items() if name in stage.static}
+        inputs = {name: value for name, value in call.arguments.items() if name not in statics}
         structure, types = jax.tree.structure(inputs), types_of(inputs)
         key = stage, structure, types, *statics.items()
         with self.locks.setdefault(key, threading.Lock()):
@@ -71,16 +72,19 @@ class Programs:
                 self.programs[key] = self._program(stage, shapes_of(structure, types), statics)
         if self.thread.foreseeing:
             return jax.tree.map(_zeros, self.programs[key].results)
-        return self.programs[key].compiled.result()(**inputs)
+        # A compiled program takes its arguments as they were traced, without the static ones.
+        by_name = {name: inputs.pop(name) for name in call.kwargs if name in inputs}
+        return self.programs[key].compiled.result()(*inputs.values(), **by_name)
 
     def _program(self, stage: compiling.Stage, shapes: dict[str, Any], statics: dict[str, Any]) -> Program:
         """Load a program in the background, or trace it here and compile it there."""
         path = self.files.path(stage, shapes, statics)
         if path and (stored := self.files.read(path)):
             return Program(shapes_of(stored.outputs, stored.types), self.pool.submit(stored.load))
+        call = _signature(stage).bind(**shapes, **statics)
         self.thread.tracing = True
         try:
-            lowered = stage.jitted(shapes).trace(**shapes, **statics).lower()
+            lowered = stage.jitted(shapes).trace(*call.args, **call.kwargs).lower()
         finally:
             self.thread.tracing = False
         compiled = self.pool.submit(lowered.compile)

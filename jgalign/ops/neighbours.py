@@ -93,7 +93,7 @@ def top_products(
     k = min(k, size)
     # A top-k costs several times more for each score than a maximum does. The k best scores lie in the k groups with
     # the highest maxima, so only those groups are searched. This group size balances the two selections.
-    depth = max(1, round((size / k) ** 0.5 / 2))
+    depth = max(1, round((size / k) ** 0.5))
     groups = -(-size // depth)
     padding = depth * groups - size
     # Masked and padded candidates get finite scores, because an infinite term would make a product NaN.

@@ -29,16 +29,6 @@ def test_the_default_list_of_starts_can_be_passed_and_gives_the_default_result()
     assert curves.contrast.max() > 0.9
 
 
-def test_a_clear_starts_wrong_maps_serve_its_refinement_as_well_as_new_ones():
-    states = []
-    mapping, status = jgalign.align_with_progress(KEY, X, Y, progress=lambda *_: None, searched=states.append)
-    assert states[0].best.baseline.known
-    assert np.isclose(states[0].best.baseline.wrong, status.rivalry * status.agreement).any()
-    anew = jgalign.assess(KEY, mapping, X, Y)
-    assert (status.rule, status.agreement) == (anew.rule, pytest.approx(anew.agreement, abs=1e-3))
-    assert status.contrast == pytest.approx(anew.contrast, abs=0.05)
-
-
 def test_a_swapped_matcher_and_fit_make_the_map():
     def spoiled(moments):
         source, target = fit_rotation(moments)

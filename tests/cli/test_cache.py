@@ -94,6 +94,16 @@ def test_functions_without_a_name_of_their_own_are_not_confused(folder):
             assert stage(function)(np.float32(1)) == expected
 
 
+def test_arguments_may_come_by_place_or_by_name_and_have_any_name():
+    def combined(self, times, plus=0, minus=0, *, over=1):
+        return (self * times + plus - minus) / over
+
+    staged = stage(combined, static=("times",))
+    with Programs(None) as programs:
+        assert staged(6.0, 2, minus=4.0, over=2.0) == staged(over=2.0, minus=4.0, times=2, self=6.0) == 4
+    assert len(programs.programs) == 1
+
+
 def test_a_stage_inside_a_stage_or_a_transformation_is_part_of_it():
     with Programs(None) as programs:
         outer = stage(lambda x: power(x, 2)["power"] + 1)
