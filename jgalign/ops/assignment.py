@@ -5,8 +5,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jgalign.ops.argmax import first_largest
 from jgalign.ops.control import fori_loop, while_loop
+from jgalign.ops.selection import first_largest
 
 
 class _Assignment(NamedTuple):

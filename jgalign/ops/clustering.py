@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jgalign.ops.argmax import first_largest
 from jgalign.ops.control import fori_loop
 from jgalign.ops.normalise import unit
 from jgalign.ops.products import matmul
+from jgalign.ops.selection import first_largest
 
 
 def spherical_kmeans(

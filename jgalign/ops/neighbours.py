@@ -11,6 +11,7 @@ from jgalign.ops.control import for_device
 from jgalign.ops.normalise import average, unit
 from jgalign.ops.products import matmul
 from jgalign.ops.promotion import usual_promotion
+from jgalign.ops.selection import leading
 
 # A block holds about this many scores: few enough for a CPU's cache, or enough to fill an accelerator. It has at
 # least `MIN_BLOCK_ROWS` rows, because a product of fewer rows is slow.
@@ -49,7 +50,11 @@ def mean_score(scores: Float[Array, "n k"]) -> Float[Array, " n"]:
 def best_first(indices: Int[Array, "n l"], scores: Float[Array, "n l"], k: int | None = None) -> Neighbours:
     """Each row's candidates sorted by falling score: the first `k`, or all."""
     scores, places = jax.lax.top_k(scores, min(k or scores.shape[1], scores.shape[1]))
-    return Neighbours(jnp.take_along_axis(indices, places, axis=1, mode="promise_in_bounds"), scores)
+    return Neighbours(_along(indices, places), scores)
+
+
+def _along(table: Array, places: Array) -> Array:
+    return jnp.take_along_axis(table, places, axis=1, mode="promise_in_bounds")
 
 
 def in_blocks(function: Callable[..., Tree], width: int, *arrays: Array) -> Tree:
@@ -111,11 +116,12 @@ def top_products(
         scores = matmul(block, candidates.T)
         if not folded:
             scores = jnp.pad(scores, ((0, 0), (0, padding))) + bias
-        maxima, best_groups = jax.lax.top_k(scores.reshape(-1, depth, groups).max(axis=1), k)
-        members = (best_groups[:, None] + groups * jnp.arange(depth, dtype=jnp.int32)[:, None]).reshape(-1, k * depth)
-        scores = jnp.take_along_axis(scores, members, axis=1, mode="promise_in_bounds")
-        # No score under the lowest of those maxima is wanted, and a top-k passes over masked scores faster.
-        indices, best = best_first(members, jnp.where(scores < maxima.min(axis=1, keepdims=True), -jnp.inf, scores), k)
+        maxima = scores.reshape(-1, depth, groups).max(axis=1)
+        best_groups = leading(maxima, k)
+        members = (best_groups[:, None] + groups * jnp.arange(depth, dtype=jnp.int32)[:, None]).reshape(len(block), -1)
+        # No score under all of k groups' maxima is wanted, and a top-k passes over masked scores faster.
+        scores, threshold = _along(scores, members), _along(maxima, best_groups[:, :k]).min(axis=1, keepdims=True)
+        indices, best = best_first(members, jnp.where(scores < threshold, -jnp.inf, scores), k)
         return Neighbours(indices, jnp.where(best < lowest / 2, -jnp.inf, best))
 
     return in_blocks(search, size, queries)
