@@ -87,7 +87,8 @@ def _paired(
     if not geometry.on_sphere and (source.gaussian or target.gaussian):
         weights = jnp.where(_present(source) & _present(target), weights, 0)
     parts = (padded_to(part.astype(weights.dtype), bucket(count)) for part in (source.mean, target.mean, weights))
-    return _fit_points(*parts, geometry=geometry), 0.0
+    # The second stage sees only small matrices, and so compiles with the least effort.
+    return _fit_moments(*_moments(*parts, geometry=geometry)), 0.0
 
 
 def _present(side: Embedding) -> Array | bool:
@@ -97,15 +98,21 @@ def _present(side: Embedding) -> Array | bool:
 
 
 @functools.partial(stage, static=("geometry",))
-def _fit_points(x: Array, y: Array, weights: Array, *, geometry: Geometry) -> Mapping:
+def _moments(x: Array, y: Array, weights: Array, *, geometry: Geometry) -> tuple[Mapping, Moments]:
+    """Each side's normalisation, and the moments of the normalised pairs."""
     flat = not geometry.on_sphere
     used = weights > 0
     for side in (x, y):
         used &= jnp.isfinite(side).all(axis=1) & (flat | jnp.any(side != 0, axis=1))
     x, y, weights = jnp.where(used[:, None], x, 0), jnp.where(used[:, None], y, 0), jnp.where(used, weights, 0)
     weights = _as_counts(weights)
-    frames = [geometry.normalisation(side, weights=weights) for side in (x, y)]
-    maps = _shared_space(Moments.of(frames[0].apply(x), frames[1].apply(y), weights), flat)
+    frames = Mapping(*(geometry.normalisation(side, weights=weights) for side in (x, y)))
+    return frames, Moments.of(frames.source.apply(x), frames.target.apply(y), weights)
+
+
+@stage
+def _fit_moments(frames: Mapping, moments: Moments) -> Mapping:
+    maps = _shared_space(moments, flat=not frames.source.on_sphere)
     return Mapping(*map(SpaceMap.followed_by, frames, maps))
 
 

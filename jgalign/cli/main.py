@@ -18,6 +18,7 @@ import jgalign
 from jgalign.cli.arguments import COMMANDS, OUTPUTS, add_shared
 from jgalign.cli.console import BAD_INPUT, warn
 from jgalign.cli.process import Stopped, quieten_xla, spare_the_cores, stoppable
+from jgalign.cli.read_ahead import target_reader
 from jgalign.io.errors import InputError
 
 OUT_OF_MEMORY = "RESOURCE_EXHAUSTED", "Out of memory"
@@ -71,7 +72,7 @@ def _run_as_process(options: argparse.Namespace) -> int:
     """Run a command that has the process to itself, and so may take its signals, its threads and JAX's settings."""
     quieten_xla()
     spare_the_cores()
-    with stoppable(), contextlib.ExitStack() as stack:
+    with target_reader(options) as options.read_target, stoppable(), contextlib.ExitStack() as stack:
         command = _command(options)
         if "jax" in sys.modules:
             from jgalign.cli.program_files import take_over_cache
@@ -87,6 +88,7 @@ def _run_as_process(options: argparse.Namespace) -> int:
 def _parser() -> Parser:
     parser = Parser(prog="jgalign", description=jgalign.__doc__, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"jgalign {jgalign.__version__}")
+    parser.set_defaults(read_target=None)
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND", dest="command")
     for declare in COMMANDS:
         command = commands.add_parser(

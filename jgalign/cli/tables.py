@@ -57,10 +57,12 @@ def check_criterion(criterion: str, source: Embedding, target: Embedding) -> Non
 
 def read_sides(options: argparse.Namespace, progress: ProgressLine, *, repeats: bool = False) -> tuple[Table, Table]:
     """The source's table and the target's. With `repeats`, rows whose name has come before are kept."""
-    source, target = (
-        read_vectors(path, options, progress=progress, repeats=repeats) for path in (options.source, options.target)
-    )
-    return source, target
+    source = read_vectors(options.source, options, progress=progress, repeats=repeats)
+    if options.read_target is None:
+        return source, read_vectors(options.target, options, progress=progress, repeats=repeats)
+    progress(f"reading {options.target.name}")
+    target: Table = options.read_target()
+    return source, target if repeats else target.distinct()
 
 
 def gold_rows(

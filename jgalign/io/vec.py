@@ -4,16 +4,19 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import orjson
 
 from jgalign.io.batches import Announce, Batch, parsed_batches, without_total
 from jgalign.io.errors import InputError
-from jgalign.io.streams import headed_afterwards
+from jgalign.io.streams import create_bytes, headed_afterwards
 from jgalign.io.text import BLANKS, GAP, is_number
 
 HEADER = re.compile(r" *([0-9]{1,18})[ \t]+([0-9]{1,18})[ \t]*")
+# About this many numbers are written at once, since a call for each row would take as long as printing it.
+WRITTEN_NUMBERS = 50_000
 
 Lines = Iterator[tuple[int, str]]
 
@@ -48,13 +51,25 @@ def parse_vec(
 
 def write_vec(path: Path, batches: Iterable[Batch]) -> None:
     """Write with a header and spaces."""
-    with headed_afterwards(path) as (header, body):
-        count = dimension = 0
-        for words, arrays in batches:
-            count, dimension = count + len(words), arrays["vectors"].shape[1]
-            for word, numbers in zip(words, printed(arrays["vectors"]), strict=True):
-                body.write(b"%b %b\n" % (word.encode(), numbers.replace(b",", b" ")))
-        header.write(b"%d %d\n" % (count, dimension))
+    if isinstance(batches, list) and len(batches) == 1:
+        # A whole table's header is known at once, which saves a copy of the text.
+        with create_bytes(path) as file:
+            file.write(b"%d %d\n" % batches[0][1]["vectors"].shape)
+            _write_rows(file, batches)
+    else:
+        with headed_afterwards(path) as (header, body):
+            header.write(b"%d %d\n" % _write_rows(body, batches))
+
+
+def _write_rows(file: IO[bytes], batches: Iterable[Batch]) -> tuple[int, int]:
+    """Write the rows, and return their number and dimension."""
+    count = dimension = 0
+    for words, arrays in batches:
+        count, dimension = count + len(words), arrays["vectors"].shape[1]
+        rows = zip(words, printed(arrays["vectors"]), strict=True)
+        while some := list(itertools.islice(rows, WRITTEN_NUMBERS // dimension + 1)):
+            file.write(b"".join(b"%b %b\n" % (word.encode(), numbers.replace(b",", b" ")) for word, numbers in some))
+    return count, dimension
 
 
 def printed(vectors: np.ndarray) -> Iterator[bytes]:

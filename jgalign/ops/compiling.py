@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 from collections.abc import Callable
 from typing import Any, Literal, ParamSpec, Protocol, TypeVar
 
@@ -15,8 +16,13 @@ Result = TypeVar("Result")
 Effort = Literal["by size", "reduced", "full"]
 
 # Most stages spend their time in library calls, so these CPU options halve the compile time and do not slow the run.
-REDUCED: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1}
-# These save another quarter of the compile time, but slow elementwise loops severalfold. That pays only on inputs
+# Each further part of a program costs the compiler time, so there are no more of them than the cores can use.
+REDUCED: dict[str, Any] = {
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_backend_optimization_level": 1,
+    "xla_cpu_parallel_codegen_split_count": min(2 * (os.cpu_count() or 1), 32),
+}
+# These save most of the remaining compile time, but slow elementwise loops severalfold. That pays only on inputs
 # with no axis longer than `SMALL`.
 LEAST: dict[str, Any] = REDUCED | {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 1}
 SMALL = 512

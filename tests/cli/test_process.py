@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from jgalign.cli.read_ahead import MIN_BYTES
 from jgalign.io.mapping import write_mapping
 from jgalign.io.vectors import Table, write_table
 from jgalign.mapping import Mapping, sphere_map
@@ -81,6 +82,18 @@ def test_stored_programs_give_the_same_results_in_a_new_process(tmp_path, monkey
     assert len(files[0]) > 1
     assert files[0] == files[1]
     assert (tmp_path / "first/src.vec").read_bytes() == (tmp_path / "second/src.vec").read_bytes()
+
+
+def test_a_second_process_reads_a_large_target_as_the_command_would(tmp_path, run):
+    rows = "".join(f"w{row % 2500}{f' {row % 7}.{row:06}' * 199} 1\n" for row in range(2600))
+    assert len(rows) > MIN_BYTES
+    (tmp_path / "good.vec").write_text(rows)
+    (tmp_path / "bad.vec").write_text(rows + "w" + " x" * 200)
+    for source, target in (("good", "good"), ("good", "bad"), ("missing", "good")):
+        arguments = ["translate", f"{source}.vec", f"{target}.vec", "w3", "--top", "3", "--criterion", "nn", "--quiet"]
+        done = subprocess.run([sys.executable, "-m", "jgalign", *arguments], capture_output=True, text=True)
+        assert (done.returncode, done.stdout, done.stderr) == run(*arguments)
+        assert done.returncode == (0 if source == target else 2)
 
 
 def test_help_imports_no_numerical_library():
