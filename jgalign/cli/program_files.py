@@ -63,11 +63,14 @@ class Stored(NamedTuple):
     inputs: Any
     outputs: Any
 
-    def load(self) -> jax.stages.Compiled:
-        """The program, ready to run."""
+    def load(self) -> jax.stages.Compiled | None:
+        """The program, ready to run, or None if this machine's XLA refuses it."""
         if b"lapack_" in self.executable:
             _load_lapack()
-        return serialize_executable.deserialize_and_load(*self[1:], execution_devices=jax.local_devices()[:1])
+        try:
+            return serialize_executable.deserialize_and_load(*self[1:], execution_devices=jax.local_devices()[:1])
+        except jax.errors.JaxRuntimeError:
+            return None
 
 
 class ProgramFiles:

@@ -78,19 +78,23 @@ class Programs:
 
     def _program(self, stage: compiling.Stage, shapes: dict[str, Any], statics: dict[str, Any]) -> Program:
         """Load a program in the background, or trace it here and compile it there."""
-        path = self.files.path(stage, shapes, statics)
+        path, lower = self.files.path(stage, shapes, statics), functools.partial(self._lowered, stage, shapes, statics)
         if path and (stored := self.files.read(path)):
-            return Program(shapes_of(stored.outputs, stored.types), self.pool.submit(stored.load))
-        call = _signature(stage).bind(**shapes, **statics)
-        self.thread.tracing = True
-        try:
-            lowered = stage.jitted(shapes).trace(*call.args, **call.kwargs).lower()
-        finally:
-            self.thread.tracing = False
+            loaded = self.pool.submit(lambda: stored.load() or lower().compile())
+            return Program(shapes_of(stored.outputs, stored.types), loaded)
+        lowered = lower()
         compiled = self.pool.submit(lowered.compile)
         if path:
             compiled.add_done_callback(functools.partial(self._keep, path))
         return Program(lowered.out_info, compiled)
+
+    def _lowered(self, stage: compiling.Stage, shapes: dict[str, Any], statics: dict[str, Any]) -> Any:
+        call = _signature(stage).bind(**shapes, **statics)
+        self.thread.tracing = True
+        try:
+            return stage.jitted(shapes).trace(*call.args, **call.kwargs).lower()
+        finally:
+            self.thread.tracing = False
 
     def _keep(self, path: Path, compiled: Future[jax.stages.Compiled]) -> None:
         if not compiled.cancelled() and not compiled.exception():

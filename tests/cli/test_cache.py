@@ -71,6 +71,15 @@ def test_a_damaged_program_is_replaced(folder, damage):
     assert [traces_of_a_run(folder), traces_of_a_run(folder)] == [1, 0]
 
 
+def test_a_program_that_xla_refuses_is_compiled(folder, monkeypatch):
+    def refuse(*_, **options):
+        raise jax.errors.JaxRuntimeError("made for another machine")
+
+    traces_of_a_run(folder)
+    monkeypatch.setattr(program_files.serialize_executable, "deserialize_and_load", refuse)
+    assert traces_of_a_run(folder) == 1
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs permission bits")
 def test_nothing_is_loaded_from_a_folder_that_others_can_write_to(folder):
     traces_of_a_run(folder)
