@@ -244,6 +244,7 @@ class Mapping(NamedTuple):
     def _to_target(self, value: Embedding | Array, exact: bool) -> Embedding | Array:
         return self.raw_map().apply(value, exact=exact)
 
+    @stage
     def raw_map(self) -> RawMap:
         """`to_target` with its matrices multiplied out. That takes a factorisation, so keep it for many calls."""
         return RawMap(self.source.then(self.target.back()), self.target)

@@ -18,12 +18,14 @@ from jgalign.cli.process import stoppable
 
 # A smaller file is read sooner than the second process has imported NumPy.
 MIN_BYTES = 2**22
+# These formats need no parsing, and are read sooner than they pass through a pipe.
+BINARY = set(".npz .npy .safetensors .bin .parquet .parq .pq .arrow .arrows .feather .ipc".split())
 
 
 @contextlib.contextmanager
 def target_reader(options: argparse.Namespace) -> Iterator[Callable[[], Any] | None]:
     """A function that waits for the target's `Table` with all its rows, or None if no process reads it."""
-    path = _large_target(options)
+    path = _large_text_target(options)
     if path is None or sys.platform != "linux":
         yield None
         return
@@ -46,14 +48,15 @@ def target_reader(options: argparse.Namespace) -> Iterator[Callable[[], Any] | N
             os.waitpid(child, 0)
 
 
-def _large_target(options: argparse.Namespace) -> Path | None:
+def _large_text_target(options: argparse.Namespace) -> Path | None:
     if options.command in ("align", "fit", "translate"):
         path: Path = options.target
     elif options.command == "evaluate" and len(options.files) == 3:
         path = options.files[1]
     else:
         return None
-    return path if path != Path("-") and os.path.isfile(path) and os.path.getsize(path) >= MIN_BYTES else None
+    is_text = path != Path("-") and os.path.isfile(path) and BINARY.isdisjoint(map(str.lower, path.suffixes))
+    return path if is_text and os.path.getsize(path) >= MIN_BYTES else None
 
 
 def _table_or_error(path: Path, options: argparse.Namespace) -> Any:

@@ -112,11 +112,16 @@ def top_products(
         candidates = jnp.column_stack([jnp.pad(candidates, ((0, padding), (0, 0))), bias])
         queries = jnp.pad(queries, ((0, 0), (0, 1)), constant_values=1)
 
+    def scores_and_maxima(block: Array) -> tuple[Array, Array]:
+        if folded:
+            scores = matmul(block, candidates.T)
+            return scores, scores.reshape(-1, depth, groups).max(axis=1)
+        # A CPU copies a product's right factor, so the large one stands on the left.
+        transposed = jnp.pad(matmul(candidates, block.T), ((0, padding), (0, 0))) + bias[:, None]
+        return transposed.T, transposed.reshape(depth, groups, -1).max(axis=0).T
+
     def search(block: Array) -> Neighbours:
-        scores = matmul(block, candidates.T)
-        if not folded:
-            scores = jnp.pad(scores, ((0, 0), (0, padding))) + bias
-        maxima = scores.reshape(-1, depth, groups).max(axis=1)
+        scores, maxima = scores_and_maxima(block)
         best_groups = leading(maxima, k)
         members = (best_groups[:, None] + groups * jnp.arange(depth, dtype=jnp.int32)[:, None]).reshape(len(block), -1)
         # No score under all of k groups' maxima is wanted, and a top-k passes over masked scores faster.

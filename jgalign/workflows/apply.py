@@ -78,7 +78,7 @@ def apply(
     check_mapping(mapping, "mapping")
     if side == "target":
         mapping = Mapping(mapping.target, mapping.source)
-    one_way, count = mapping.source if into == "shared" else _raw_map(mapping), 0
+    one_way, count = mapping.source if into == "shared" else mapping.raw_map(), 0
 
     def writable(batches: Iterable[Batch]) -> Iterator[Batch]:
         nonlocal count
@@ -138,9 +138,6 @@ def _mapped_chunks(
                     limit = "float16" if kind == "float16" else "float32"
                     raise InputError(path, f"holds numbers too large to map in {limit}")
         yield chunk[0], arrays
-
-
-_raw_map = stage(Mapping.raw_map)
 
 
 @functools.partial(stage, static=("exact",), effort="reduced")
