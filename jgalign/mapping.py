@@ -240,11 +240,11 @@ class Mapping(NamedTuple):
         """
         return self._to_target(as_embedding(value) if isinstance(value, Embedding) else as_vectors(value), exact)
 
-    @functools.partial(stage, static=("exact",), effort="reduced")
+    @functools.partial(stage, static=("exact",), effort="reduced", long_sums=True)
     def _to_target(self, value: Embedding | Array, exact: bool) -> Embedding | Array:
         return self.raw_map().apply(value, exact=exact)
 
-    @stage
+    @functools.partial(stage, long_sums=True)
     def raw_map(self) -> RawMap:
         """`to_target` with its matrices multiplied out. That takes a factorisation, so keep it for many calls."""
         return RawMap(self.source.then(self.target.back()), self.target)

@@ -36,7 +36,6 @@ def own_cache(tmp_path_factory):
     base = tmp_path_factory.getbasetemp()
     cache = {
         "jax_compilation_cache_dir": str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"),
-        "jax_compilation_cache_max_size": 2**30,
         "jax_persistent_cache_min_compile_time_secs": 0.2,
     }
     with pytest.MonkeyPatch.context() as patch:

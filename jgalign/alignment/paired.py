@@ -110,13 +110,13 @@ def _moments(x: Array, y: Array, weights: Array, *, geometry: Geometry) -> tuple
     return frames, Moments.of(frames.source.apply(x), frames.target.apply(y), weights)
 
 
-@stage
+@functools.partial(stage, long_sums=True)
 def _fit_moments(frames: Mapping, moments: Moments) -> Mapping:
     maps = _shared_space(moments, flat=not frames.source.on_sphere)
     return Mapping(*map(SpaceMap.followed_by, frames, maps))
 
 
-@functools.partial(stage, static=("flat",), effort="reduced")
+@functools.partial(stage, static=("flat",), effort="reduced", long_sums=True)
 def _fit_gaussians(source: Embedding, target: Embedding, weights: Array, *, flat: bool) -> tuple[Mapping, Array]:
     used = (weights > 0) & _present(source) & _present(target)
     for part in jax.tree.leaves((source, target)):

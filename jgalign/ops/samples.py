@@ -27,7 +27,7 @@ class _Blocks(NamedTuple):
     owner: Int[Array, " blocks"]
 
 
-@functools.partial(stage, static=("classes", "rank", "diagonal"))
+@functools.partial(stage, static=("classes", "rank", "diagonal"), long_sums=True)
 def class_gaussians(
     vectors: Float[Array, "n d"], labels: Int[Array, " n"], *, classes: int, rank: int | None, diagonal: bool
 ) -> tuple[Float[Array, "k d"], Float[Array, "k e"], Float[Array, "k d r"] | None]:

@@ -8,8 +8,9 @@ from jgalign.ops.control import scan
 
 # float32 holds every integer up to this.
 MAX_LENGTH = 2**24
-# `leading` takes a pass for each place, so XLA's top-k is faster for more places or longer rows than these.
-MAX_PLACES, MAX_ROW = 32, 512
+# `leading` takes a pass for each place, so XLA's top-k is faster for more places or longer rows than these. On short
+# rows the passes would take longer to compile than they save.
+MAX_PLACES, MIN_ROW, MAX_ROW = 32, 128, 512
 # `leading` lists this many places more than it is asked for, which makes up for its rounding.
 SPARE = 2
 
@@ -33,11 +34,11 @@ def leading(values: Float[Array, "rows n"], k: int) -> Int[Array, "rows k+spare"
     pass takes the largest key under the one before. A wanted value is missed only if more than `SPARE` smaller ones
     have the same gap to within 1 part in 16,000. A NaN counts as largest.
 
-    >>> leading(jnp.array([[0.0, 5.0, 1.0, 5.0, 3.0, 2.0]]), 2)[0, :2].tolist()
-    [1, 3]
+    >>> leading(jnp.arange(200.0)[None] % 100, 3)[0, :3].tolist()
+    [99, 199, 98]
     """
     length, limits = values.shape[1], jnp.finfo(jnp.float32)
-    if jax.default_backend() != "cpu" or k > MAX_PLACES or not k + SPARE < length <= MAX_ROW:
+    if jax.default_backend() != "cpu" or k > MAX_PLACES or not MIN_ROW <= length <= MAX_ROW:
         return jax.lax.top_k(values, k)[1]
     values = jax.lax.stop_gradient(values)
     gaps = values - jnp.where(values < jnp.inf, values, -jnp.inf).max(axis=1, keepdims=True)

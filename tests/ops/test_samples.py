@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import jax
 import numpy as np
 import pytest
@@ -69,3 +73,14 @@ def test_bad_arguments_are_explained():
             Embedding.from_samples(ROWS, labels, **options)
     with pytest.raises(ValueError, match="classes="):
         jax.jit(Embedding.from_samples)(ROWS, LABELS)
+
+
+def test_the_pooled_variance_of_millions_of_numbers_keeps_its_digits():
+    """The suite's compiler flags would hide the stage's own, so this runs in a process without them."""
+    program = (
+        "import numpy as np, jgalign; x = np.random.default_rng(0).standard_normal((200_000, 300), 'f4'); "
+        "labels = np.zeros(len(x), int); labels[0] = 1; "
+        "print(jgalign.Embedding.from_samples(x, labels, diagonal=True).variance[1, 0])"
+    )
+    done = subprocess.run([sys.executable, "-c", program], env=os.environ | {"XLA_FLAGS": ""}, capture_output=True)
+    assert float(done.stdout) == pytest.approx(1, abs=1e-3)
