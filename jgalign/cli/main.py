@@ -40,9 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         _settle(options)
-        status = _run_as_process(options) if arguments is None else _command(options)(options)
-        sys.stdout.flush()
-        return status
+        return _run_as_process(options) if arguments is None else _run(_command(options), options)
     except (Stopped, KeyboardInterrupt) as stop:
         # After a hang-up there is no terminal to write to.
         with contextlib.suppress(OSError):
@@ -68,6 +66,13 @@ def _command(options: argparse.Namespace) -> Callable[[argparse.Namespace], int]
     return importlib.import_module(f"jgalign.cli.{options.command}").run  # type: ignore[no-any-return]
 
 
+def _run(command: Callable[[argparse.Namespace], int], options: argparse.Namespace) -> int:
+    status = command(options)
+    # A full pipe can block this flush, so it must come while a signal can still stop the run.
+    sys.stdout.flush()
+    return status
+
+
 def _run_as_process(options: argparse.Namespace) -> int:
     """Run a command that has the process to itself, and so may take its signals, its threads and JAX's settings."""
     quieten_xla()
@@ -82,7 +87,7 @@ def _run_as_process(options: argparse.Namespace) -> int:
         # The modules last as long as the process, so the collector need not visit them again, even at exit.
         stack.callback(gc.freeze)
         gc.freeze()
-        return command(options)
+        return _run(command, options)
 
 
 def _parser() -> Parser:
