@@ -1,7 +1,7 @@
 """Every command as a whole process, on a small and a large input, with an empty cache and a full one, beside a peer.
 
 A job whose peer is not given, or which has none, is set beside the plain programs of `benchmarks.plain`, or else beside
-the import of JAX, which no job can beat.
+the time to import JAX.
 """
 
 import argparse

@@ -68,7 +68,7 @@ def run(
 
 
 def _easy_run(key: PRNGKeyArray, problem: Problem, starts: Sequence[Start], finish: Finish, state: State) -> None:
-    """Call the first start's stages and, for two vocabularies, those that follow if that start holds."""
+    """For `foresee`: call the stages of the first start and, if the rows are in order, those of its refinement."""
     if (first := next((start for start in starts if start.needed(state, problem)), None)) is None:
         return
     entered = enter(first.make(fold_in(key, np.int32(0)), problem), problem)

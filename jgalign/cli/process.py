@@ -74,7 +74,7 @@ def spare_the_cores() -> None:
 
 
 def quieten_xla() -> None:
-    """jaxlib 0.10.1 logs a false alarm about the processor for every program that it loads."""
+    """Silence XLA's log, where jaxlib 0.10.1 warns falsely about the processor for every program that it loads."""
     # A parent process that has imported JAX passes on the level 1.
     if os.environ.get("TF_CPP_MIN_LOG_LEVEL", "1") == "1":
         os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"

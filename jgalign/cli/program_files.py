@@ -11,7 +11,6 @@ import io
 import os
 import pickle
 import sys
-import tempfile
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,6 +23,7 @@ from jax.experimental import serialize_executable
 from jaxlib import xla_client
 
 import jgalign
+from jgalign.io.output import staged_file
 from jgalign.ops.compiling import Stage
 
 MAX_BYTES = 2**30
@@ -112,9 +112,8 @@ class ProgramFiles:
         """Keep a program, and remove those that were used longest ago if the folder is full."""
         with contextlib.suppress(OSError, ValueError, NotImplementedError, jax.errors.JaxRuntimeError):
             content = pickle.dumps(Stored(types_of(program.out_info), *serialize_executable.serialize(program)))
-            with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-                Path(scratch, path.name).write_bytes(hashlib.sha256(content).digest() + content)
-                Path(scratch, path.name).replace(path)
+            with staged_file(path) as scratch:
+                scratch.write_bytes(hashlib.sha256(content).digest() + content)
             room = MAX_BYTES
             for entry in sorted(os.scandir(path.parent), key=lambda entry: -entry.stat().st_mtime):
                 room -= entry.stat().st_size

@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 Effort = Literal["by size", "reduced", "full"]
 
 # Most stages spend their time in library calls, so these CPU options halve the compile time and do not slow the run.
-# Each further part of a program costs the compiler time, so there are no more of them than the cores can use.
+# XLA splits a program into modules to compile them in parallel. Each module has a fixed cost, so two a core suffice.
 REDUCED: dict[str, Any] = {
     "xla_cpu_use_fusion_emitters": False,
     "xla_backend_optimization_level": 1,
@@ -57,8 +57,9 @@ def _options(inputs: Any, effort: Effort, long_sums: bool) -> dict[str, Any]:
     if jax.default_backend() != "cpu":
         return {}
     lengths = [length for leaf in jax.tree.leaves(inputs) if hasattr(leaf, "dtype") for length in leaf.shape]
-    small = effort == "by size" and not traced(inputs) and max(lengths, default=0) <= SMALL
-    wanted = ({} if effort == "full" else LEAST if small else REDUCED) | ({} if long_sums else PLAIN_SUMS)
+    small = not traced(inputs) and max(lengths, default=0) <= SMALL
+    by_effort = {"by size": LEAST if small else REDUCED, "reduced": REDUCED, "full": {}}[effort]
+    wanted = by_effort if long_sums else by_effort | PLAIN_SUMS
     known = _accepted(*(LEAST | PLAIN_SUMS).items())
     return {name: value for name, value in wanted.items() if name in known}
 

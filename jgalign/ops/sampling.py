@@ -6,7 +6,7 @@ from jaxtyping import Array, Int, PRNGKeyArray
 
 from jgalign.ops.compiling import stage
 
-# For host loops: as a stage, it compiles faster and the command keeps its program.
+# `jax.random.fold_in` for loops on the host. As a stage it compiles faster, and the command can store its program.
 fold_in = stage(jax.random.fold_in)
 
 
